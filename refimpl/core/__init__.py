@@ -1,0 +1,51 @@
+"""What every layer shares: options, validation, backends, runs and cases. No mathematics."""
+
+from .arrays import Array, Shape
+from .backends import BACKENDS, mode
+from .case import Case
+from .draw import Draw
+from .errors import (
+    BackendError,
+    CaseFileError,
+    DefinitionError,
+    FallbackWarning,
+    InputError,
+    LimitError,
+    NoGradientError,
+    OptionError,
+    RefimplError,
+    UnknownNameError,
+)
+from .inputs import Input
+from .layer import Layer
+from .options import Size, option, pair
+from .plan import Plan
+from .registry import LAYERS
+from .run import Run
+
+__all__ = [
+    "BACKENDS",
+    "LAYERS",
+    "Array",
+    "BackendError",
+    "Case",
+    "CaseFileError",
+    "DefinitionError",
+    "Draw",
+    "FallbackWarning",
+    "Input",
+    "InputError",
+    "Layer",
+    "LimitError",
+    "NoGradientError",
+    "OptionError",
+    "Plan",
+    "RefimplError",
+    "Run",
+    "Shape",
+    "Size",
+    "UnknownNameError",
+    "mode",
+    "option",
+    "pair",
+]

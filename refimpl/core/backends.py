@@ -1,0 +1,100 @@
+"""Which backend runs a pass: the ambient mode, and the fallback when a version is missing."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from . import compiled, device
+from .errors import BackendError, FallbackWarning
+from .functions import Function, parameters
+from .names import find_name
+
+if TYPE_CHECKING:
+    from .layer import Layer
+
+Direction = Literal["forward", "backward"]
+
+# Each backend, then what stands in for it when a layer lacks that version.
+_PREFERENCE = {
+    "loops": ("loops", "numpy"),
+    "numpy": ("numpy", "loops"),
+    "cupy": ("cupy", "numpy", "loops"),
+    "numba": ("numba", "numpy"),
+}
+BACKENDS = tuple(_PREFERENCE)
+
+
+@dataclass(frozen=True)
+class Mode:
+    backend: str = "numpy"
+    strict: bool = False
+
+
+_MODE = ContextVar("refimpl.mode", default=Mode())  # noqa: B039 (Mode is frozen)
+
+
+@contextmanager
+def mode(backend: str, *, strict: bool = False) -> Iterator[None]:
+    """Set the default backend of this thread or task. With `strict`, a fallback is an error."""
+    token = _MODE.set(Mode(require(backend), strict))
+    try:
+        yield
+    finally:
+        _MODE.reset(token)
+
+
+def current_mode(backend: str | None, strict: bool | None) -> Mode:
+    """The ambient mode, overridden by whichever arguments are given."""
+    ambient = _MODE.get()
+    return Mode(
+        ambient.backend if backend is None else require(backend),
+        ambient.strict if strict is None else strict,
+    )
+
+
+def require(backend: str) -> str:
+    """The backend's proper name, if it can run on this machine."""
+    backend = find_name(backend, BACKENDS, "backend")
+    if backend == "cupy":
+        device.cupy()
+    if backend == "numba":
+        compiled.numba()
+    return backend
+
+
+@dataclass(frozen=True)
+class Version:
+    """One pass of one layer, and the backend that will run it."""
+
+    backend: str
+    direction: Direction
+    function: Function
+
+    @property
+    def loops(self) -> bool:
+        return self.backend in ("loops", "numba")
+
+    def announce(self, layer: "Layer", asked: Mode) -> None:
+        """Refuse a fallback in strict mode, and warn of one that leaves the GPU."""
+        if self.backend == asked.backend:
+            return
+        lack = f"the {self.direction} pass has no {asked.backend} version"
+        if asked.strict:
+            raise BackendError(f"{lack}, and strict=True forbids falling back to {self.backend}.")
+        if asked.backend == "cupy":
+            message = f"{layer.name}: {lack}, so it runs on the CPU ({self.backend})."
+            warnings.warn(message, FallbackWarning, stacklevel=4)
+
+
+def choose(cls: "type[Layer]", direction: Direction, backend: str) -> Version | None:
+    """The layer's version for `backend`, or else the nearest that it has."""
+    for candidate in _PREFERENCE[backend]:
+        style = "loops" if candidate in ("loops", "numba") else "vectorized"
+        function = getattr(cls, f"{direction}_{style}", None)
+        # Vectorized code that does not ask for `xp` is written for NumPy alone.
+        if function and (candidate != "cupy" or "xp" in parameters(function)):
+            return Version(candidate, direction, function)
+    return None

@@ -1,0 +1,67 @@
+"""The backend "numba": the very text of a layer's loops, compiled with bounds checks."""
+
+import dataclasses
+import importlib
+from collections import namedtuple
+from collections.abc import Mapping
+from functools import cache
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from .errors import BackendError
+from .functions import Function, helpers
+
+
+def numba() -> ModuleType:
+    try:
+        return importlib.import_module("numba")
+    except ImportError as error:
+        raise BackendError(
+            'the backend "numba" cannot import numba. In a checkout, run pip install ".[numba]".'
+        ) from error
+
+
+def call(function: Function, arguments: Mapping[str, Any]) -> Any:
+    """Compile `function` if need be, and call it."""
+    plain = {name: _plain(name, value) for name, value in arguments.items()}
+    try:
+        return _compile(function)(**plain)
+    except numba().core.errors.NumbaError as error:
+        raise BackendError(
+            f"numba cannot compile {function.__name__}. Loops for numba use only numbers, "
+            f"array cells, math and np.zeros. It says:\n{error}"
+        ) from error
+
+
+@cache
+def _compile(function: Function) -> Function:
+    """Compile a clone that calls compiled helpers, so that the original stays plain Python."""
+    compiled_helpers = {name: _compile(helper) for name, helper in helpers(function).items()}
+    clone = FunctionType(
+        function.__code__,
+        function.__globals__ | compiled_helpers,
+        argdefs=function.__defaults__,
+        closure=function.__closure__,
+    )
+    result: Function = numba().njit(clone, boundscheck=True, error_model="numpy")
+    return result
+
+
+def _plain(name: str, value: Any) -> Any:
+    """An argument in a form that numba understands."""
+    if name == "self":
+        options = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return _record(tuple(options))(**options)
+    # The arrays and flags of a `many` input: a tuple would be compiled anew for each length.
+    if isinstance(value, tuple) and value and isinstance(value[0], np.ndarray):
+        return numba().typed.List(value)
+    if isinstance(value, tuple) and value and isinstance(value[0], bool):
+        return np.array(value)
+    return value
+
+
+@cache
+def _record(names: tuple[str, ...]) -> Any:
+    return namedtuple("Options", names)

@@ -1,0 +1,41 @@
+"""The GPU: finding it, and moving arrays to and from it."""
+
+import importlib
+import sys
+from types import ModuleType
+from typing import Any
+
+from .errors import BackendError
+
+_ADVICE = (
+    "It needs an NVIDIA GPU with its driver, and CuPy: in a checkout, run "
+    'pip install ".[cuda13]", or ".[cuda12]" for a CUDA 12 driver. '
+    'Without a GPU, use the backend "numpy".'
+)
+
+
+def cupy() -> ModuleType:
+    """The CuPy module, if it has a GPU to run on."""
+    try:
+        module = importlib.import_module("cupy")
+    except ImportError as error:
+        raise BackendError(f'the backend "cupy" cannot import CuPy. {_ADVICE}') from error
+    try:
+        module.cuda.runtime.getDeviceCount()  # raises if there is none
+    except RuntimeError as error:
+        raise BackendError(f'the backend "cupy" found no GPU ({error}). {_ADVICE}') from error
+    return module
+
+
+def on_gpu(array: object) -> bool:
+    """Whether this is a CuPy array. Never imports CuPy."""
+    module = sys.modules.get("cupy")
+    return module is not None and isinstance(array, module.ndarray)
+
+
+def to_host(array: Any) -> Any:
+    return array.get() if on_gpu(array) else array
+
+
+def to_gpu(array: Any) -> Any:
+    return array if on_gpu(array) else cupy().asarray(array)

@@ -1,0 +1,111 @@
+"""Running one version of one pass: what its function is given, and what it must give back.
+
+Loops get zeroed float64 arrays to fill. Vectorized functions return their results.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from . import compiled, device
+from .arrays import FLOAT32, FLOAT64, Array, DType, Shape, convert, is_float
+from .backends import Version
+from .errors import DefinitionError
+from .functions import arguments, parameters
+
+
+@dataclass(frozen=True)
+class Result:
+    """An array that a pass must produce. For a `many` input, `shape` is a list of shapes."""
+
+    name: str
+    shape: Shape | list[Shape] | None  # None: the loops get None
+    integer: bool = False
+
+
+def run_loops(
+    version: Version,
+    arrays: Mapping[str, Array],
+    constants: Mapping[str, object],
+    results: Sequence[Result],
+    views: Mapping[str, Any],
+) -> list[Array]:
+    """Call a loop function, and return the arrays that it filled."""
+    asked = parameters(version.function)
+    filled = {result.name: _zeros(result.shape, result.integer) for result in results}
+    if not asked.keys() & filled.keys():
+        raise DefinitionError(
+            f"{version.function.__name__} must ask for a zeroed array to fill: {', '.join(filled)}."
+        )
+    given = {name: _prepare(arrays[name], FLOAT64, "C") for name in arrays if name in asked}
+    seen = {name: _view(array, views.get(name)) for name, array in (arrays | given | filled).items()}
+    chosen = arguments(version.function, {**seen, **constants})
+    with np.errstate(all="ignore"):
+        if version.backend == "numba":
+            returned = compiled.call(version.function, chosen)
+        else:
+            returned = version.function(**chosen)
+    if returned is not None and any(
+        not any(each is argument for argument in chosen.values()) for each in _as_list(returned)
+    ):
+        raise DefinitionError(
+            f"{version.function.__name__} returned a new value, but loops fill the arrays "
+            f"that they are given ({', '.join(filled)}), one cell at a time."
+        )
+    return list(filled.values())
+
+
+def run_vectorized(
+    version: Version, arrays: Mapping[str, Array], constants: Mapping[str, object], dtype: DType
+) -> list[Array]:
+    """Call a vectorized function, in float32 at the least, and return what it returned."""
+    gpu = version.backend == "cupy"
+    xp = device.cupy() if gpu else np
+    asked = parameters(version.function)
+
+    def call(working: DType) -> list[Array]:
+        given = {n: _prepare(arrays[n], working, "K", gpu) for n in arrays if n in asked}
+        offered = {**arrays, **given, **constants, "xp": xp}
+        return _as_list(version.function(**arguments(version.function, offered)))
+
+    if dtype != FLOAT64:
+        try:
+            with np.errstate(all="ignore", over="raise", divide="raise"):
+                return call(FLOAT32)
+        except FloatingPointError:
+            pass  # A square or a sum left float32's range. The result may well fit: go wider.
+    with np.errstate(all="ignore"):
+        return call(FLOAT64)
+
+
+def _as_list(returned: Any) -> list[Any]:
+    return list(returned) if isinstance(returned, tuple | list) else [returned]
+
+
+def _prepare(array: Array, dtype: DType, order: Any, gpu: bool = False) -> Array:
+    """An argument where the function needs it, and read-only: it may be the caller's own."""
+    if array is None:
+        return None
+    if isinstance(array, tuple):
+        return tuple(_prepare(each, dtype, order, gpu) for each in array)
+    array = convert(array, dtype if is_float(array.dtype) else None, gpu)
+    if not gpu:
+        array = np.asarray(array, order=order).view()
+        array.flags.writeable = False
+    return array
+
+
+def _zeros(shape: Shape | list[Shape] | None, integer: bool) -> Array:
+    if isinstance(shape, list):
+        return tuple(np.zeros(each) for each in shape)
+    return None if shape is None else np.zeros(shape, np.int64 if integer else FLOAT64)
+
+
+def _view(array: Array, shape: Any) -> Array:
+    if array is None or shape is None:
+        return array
+    if isinstance(array, tuple):
+        return tuple(map(_view, array, shape))
+    return array.reshape(shape)

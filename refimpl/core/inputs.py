@@ -1,0 +1,95 @@
+"""A layer's inputs: their description, and the checks that follow from it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from .arrays import Array, as_indices, as_mask, as_real
+from .errors import InputError
+
+_READERS = {"float": as_real, "statistic": as_real, "index": as_indices, "mask": as_mask}
+
+
+@dataclass(frozen=True)
+class Input:
+    """One input of a layer.
+
+    `axes` names the axes, such as "samples, channels, ...". Axes that share a name must have
+    the same length in every input. Only the kind "float" has a gradient.
+    """
+
+    name: str
+    axes: str = "..."
+    kind: Literal["float", "statistic", "index", "mask"] = "float"
+    optional: bool = False
+    many: bool = False  # the last input may stand for one or more arrays, passed on as a tuple
+    heatmap: bool = False  # each plane scores positions, so pictures mark its peak
+
+    @cached_property
+    def _ends(self) -> tuple[list[str], list[str], bool]:
+        """The names before "..." and after it, and whether it is there."""
+        first, dots, last = self.axes.partition("...")
+        before, after = ([a.strip() for a in end.split(",") if a.strip()] for end in (first, last))
+        return before, after, bool(dots)
+
+    def lengths(self, array: Array) -> Iterator[tuple[str, int]]:
+        """The name and length of each named axis of `array`."""
+        before, after, open_ended = self._ends
+        needed = len(before) + len(after)
+        if array.ndim < needed or (array.ndim > needed and not open_ended):
+            count = f"{'at least ' * open_ended}{needed} {'axis' if needed == 1 else 'axes'}"
+            raise InputError(
+                f"{self.name} must have {count} ({self.axes}), but has shape {array.shape}."
+            )
+        yield from zip(before, array.shape, strict=False)
+        yield from zip(after, array.shape[array.ndim - len(after) :], strict=True)
+
+    def __str__(self) -> str:
+        return self.name + "?" * self.optional + "..." * self.many
+
+
+def spread(declared: Sequence[Input], count: int) -> list[tuple[str, Input]]:
+    """The name and description of each of `count` arrays that a caller passes."""
+    named = [(each.name, each) for each in declared if not each.many]
+    last = declared[-1]
+    if last.many:
+        named += [(f"{last.name}[{i}]", last) for i in range(count - len(named))]
+    return named[:count]
+
+
+def read_inputs(declared: Sequence[Input], values: Sequence[object]) -> tuple[Array | None, ...]:
+    """`values` as arrays, once their number, types and named axes are right."""
+    least = max((i + 1 for i, each in enumerate(declared) if not each.optional), default=0)
+    if len(values) < least or (len(values) > len(declared) and not declared[-1].many):
+        signature = ", ".join(map(str, declared))
+        missing = [each.name for each in declared[len(values) :] if not each.optional]
+        detail = f" Missing: {', '.join(missing)}." if missing else ""
+        raise InputError(f"the inputs are ({signature}), but {len(values)} came.{detail}")
+
+    arrays: list[Array | None] = []
+    seen: dict[str, tuple[int, str, Array]] = {}
+    for (name, description), value in zip(spread(declared, len(values)), values, strict=True):
+        if value is None:
+            if not description.optional:
+                raise InputError(f"{name} is None, but it is required.")
+            arrays.append(None)
+            continue
+        array = _READERS[description.kind](value, name)
+        for axis, length in description.lengths(array):
+            expected, other, other_array = seen.setdefault(axis, (length, name, array))
+            if length != expected:
+                raise InputError(
+                    f"{name} has {length} {axis} (shape {array.shape}), "
+                    f"but {other} has {expected} (shape {other_array.shape})."
+                )
+        arrays.append(array)
+    return tuple(arrays)
+
+
+def by_name(declared: Sequence[Input], items: Sequence[object]) -> dict[str, Array]:
+    """One item for each array passed, under the names that a layer's functions use."""
+    return {
+        each.name: tuple(items[i:]) if each.many else items[i] if i < len(items) else None
+        for i, each in enumerate(declared)
+    }

@@ -1,0 +1,185 @@
+"""The base class of all layers."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NoReturn, dataclass_transform
+
+from .arrays import Array
+from .backends import current_mode
+from .case import Case
+from .draw import Draw, draw_case
+from .errors import DefinitionError, OptionError, about
+from .functions import Function, arguments
+from .inputs import Input, by_name, read_inputs
+from .names import find_name, unknown_name
+from .options import option, options_of
+from .plan import Plan
+from .run import Run
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(option,))
+class Layer:
+    """A function of arrays with a backward pass. It holds options, never weights.
+
+    A subclass is a frozen dataclass whose fields are its options. It defines each pass as
+    loops, as vectorized code, or both. These functions ask for what they need by name:
+    inputs, outputs, saved arrays, options, and in backward the same arrays with a "d" in front.
+
+        class Scale(refimpl.Layer):
+            factor: float = 2.0
+
+            def forward_vectorized(self, x):
+                return self.factor * x
+
+            def backward_vectorized(self, dy):
+                return self.factor * dy
+
+    docs/writing-a-layer.md has the whole contract.
+    """
+
+    inputs: ClassVar[Sequence[str | Input]] = ("x",)
+    outputs: ClassVar[Sequence[str]] = ("y",)
+    saves: ClassVar[Sequence[str]] = ()  # what forward keeps for backward
+
+    forward_formulas: ClassVar[Sequence[str]] = ()  # LaTeX, one line each
+    backward_formulas: ClassVar[Sequence[str]] = ()
+
+    plan: ClassVar[Any] = None  # checks that the inputs fit together, and returns a Plan
+    forward_loops: ClassVar[Any] = None
+    backward_loops: ClassVar[Any] = None
+    forward_vectorized: ClassVar[Any] = None
+    backward_vectorized: ClassVar[Any] = None
+
+    def forward(
+        self, *inputs: object, backend: str | None = None, strict: bool | None = None
+    ) -> Run:
+        """Run the layer. `backend` and `strict` override those of `refimpl.mode`."""
+        with about(self.name):
+            mode = current_mode(backend, strict)
+            return Run(self, *self.prepare(inputs), mode)
+
+    def prepare(self, inputs: Sequence[object]) -> tuple[tuple[Array | None, ...], Plan]:
+        """Validate the inputs, and plan the work without doing any."""
+        arrays = read_inputs(self.declared_inputs(), inputs)
+        plan = type(self).plan
+        if plan is None:
+            return arrays, Plan()
+        offered = {"self": self, **by_name(self.declared_inputs(), arrays)}
+        return arrays, plan(**arguments(plan, offered))
+
+    # What a subclass may override, beside the passes.
+
+    def check_options(self) -> None:
+        """Raise OptionError if the options, each legal alone, do not go together."""
+
+    def draw_inputs(self, draw: Draw) -> Sequence[Array | None]:
+        """Inputs that suit these options, for the example, the page and the tests."""
+        x = draw.data(draw.batch(3), draw.extent(4))
+        return [x, *(draw.values(*x.shape) for _ in self.inputs[1:])]
+
+    # Descriptions.
+
+    @classmethod
+    def example(cls, seed: int = 0, **options: object) -> Case:
+        """A small case with legible numbers. `options` replace those of the example."""
+        return draw_case(cls, Draw(seed), options)
+
+    @classmethod
+    @functools.cache
+    def declared_inputs(cls) -> tuple[Input, ...]:
+        """`inputs`, with each bare name as an `Input`. A name that ends in "?" is optional."""
+        return tuple(
+            Input(each.rstrip("?"), optional=each.endswith("?")) if isinstance(each, str) else each
+            for each in cls.inputs
+        )
+
+    @classmethod
+    def parse_options(cls, typed: Mapping[str, object]) -> dict[str, object]:
+        """Options from a URL, a command line or a file, where names and values may be text."""
+        known = options_of(cls)
+        parsed = {}
+        with about(cls.__name__):
+            for key, value in typed.items():
+                name = find_name(key, known, "option", OptionError)
+                parsed[name] = known[name].parse(value) if isinstance(value, str) else value
+        return parsed
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in options_of(type(self))}
+
+    # Making each subclass a frozen dataclass that checks its options.
+
+    def __init_subclass__(cls) -> None:
+        for names in ("inputs", "outputs", "saves", "forward_formulas", "backward_formulas"):
+            if isinstance(getattr(cls, names), str | Input):  # ("x") for ("x",)
+                setattr(cls, names, (getattr(cls, names),))
+        _check_definition(cls)
+        documentation = cls.__doc__
+        dataclasses.dataclass(frozen=True)(cls)
+        cls.__doc__ = documentation
+        # Layer's own are inherited instead, which leaves room for an explicit @dataclass.
+        del cls.__setattr__, cls.__delattr__
+        cls.__init__ = _checking(cls.__init__)  # type: ignore[method-assign]
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise dataclasses.FrozenInstanceError(
+            f"{self.name} is frozen, so {name} cannot be set. For other options, use "
+            "dataclasses.replace. To keep an array for backward, name it in `saves`."
+        )
+
+    def __delattr__(self, name: str) -> NoReturn:
+        self.__setattr__(name, None)
+
+
+def _check_definition(cls: type[Layer]) -> None:
+    """Catch the mistakes that would otherwise surface far from their cause."""
+    passes = [f"{way}_{style}" for way in ("forward", "backward") for style in ("loops", "vectorized")]
+    with about(cls.__name__):
+        for name, member in vars(cls).items():
+            looks_like_a_pass = name.partition("_")[0] in ("forward", "backward")
+            if looks_like_a_pass and callable(member) and name not in passes:
+                raise DefinitionError(
+                    f"{name} is not a pass that refimpl calls. Define {', '.join(passes)}, "
+                    "or some of them."
+                )
+        for name in inspect.get_annotations(cls):
+            if name in ("name", "options", "example", "forward", "prepare"):
+                raise DefinitionError(f"an option cannot be called {name!r}: Layer uses that name.")
+        if not cls.inputs or not cls.outputs:
+            raise DefinitionError("a layer needs at least one input and one output.")
+
+
+def _checking(init: Function) -> Function:
+    """Wrap a dataclass's __init__, so that every mistake in the options is an OptionError."""
+
+    @functools.wraps(init)
+    def __init__(self: Layer, *args: object, **kwargs: object) -> None:
+        known = options_of(type(self))
+        with about(self.name):
+            if len(args) > len(known):
+                raise OptionError(
+                    f"its options are ({', '.join(known)}), but {len(args)} values came. "
+                    "Arrays go to forward()."
+                )
+            given = dict(zip(known, args, strict=False))
+            for name, value in kwargs.items():
+                if name not in known:
+                    raise OptionError(unknown_name(name, known, "option"))
+                if name in given:
+                    raise OptionError(f"{name} is given twice.")
+                given[name] = value
+            for name, each in known.items():
+                if each.required and name not in given:
+                    raise OptionError(f"{name} is required, and must be {each.expected}.")
+                given[name] = each.check(given.get(name, each.default))
+            init(self, **given)
+            self.check_options()
+
+    return __init__

@@ -1,0 +1,60 @@
+"""Real sample images. LICENSES.md, beside this file, has their credits and terms."""
+
+import gzip
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from refimpl.core import Array
+from refimpl.core.names import find_name
+
+__all__ = ["GARMENTS", "PHOTOGRAPHS", "fashion_mnist", "photograph", "picture"]
+
+GARMENTS = (
+    "t-shirt", "trousers", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "boot",
+)  # fmt: skip
+PHOTOGRAPHS = ("astronaut", "cat")
+
+_FOLDER = Path(__file__).parent
+
+
+def fashion_mnist(split: Literal["train", "test"] = "train") -> tuple[Array, Array]:
+    """Images (N, 1, 28, 28) of uint8, and labels that index GARMENTS: 5,000, or 1,000 to test."""
+    prefix = {"train": "train", "test": "t10k"}[find_name(split, ("train", "test"), "split")]
+    images, labels = (
+        _read_idx(_FOLDER / "fashion-mnist" / f"{prefix}-{part}-ubyte.gz")
+        for part in ("images-idx3", "labels-idx1")
+    )
+    return images[:, None], labels.astype(np.int64)
+
+
+def photograph(name: str) -> Array:
+    """One of PHOTOGRAPHS, as (3, 224, 224) of uint8."""
+    from PIL import Image
+
+    with Image.open(_FOLDER / f"{find_name(name, PHOTOGRAPHS, 'photograph')}.png") as image:
+        return np.array(image).transpose(2, 0, 1)
+
+
+def picture(name: str, shrink: int = 1) -> Array:
+    """Planes of 28 / `shrink` pixels a side, scaled to [-1, 1], to feed a layer with.
+
+    They are a photograph's red, green and blue, or eight garments of one kind.
+    """
+    name = find_name(name, GARMENTS + PHOTOGRAPHS, "picture")
+    if name in PHOTOGRAPHS:
+        planes = photograph(name)
+    else:
+        images, labels = fashion_mnist("test")
+        planes = images[labels == GARMENTS.index(name)][:8, 0]
+    side = 28 // shrink
+    block = planes.shape[-1] // side
+    return planes.reshape(-1, side, block, side, block).mean(axis=(2, 4)) / 127.5 - 1
+
+
+def _read_idx(path: Path) -> Array:
+    """An IDX file of bytes: two zeros, a type, the number of axes, their lengths, the data."""
+    raw = gzip.decompress(path.read_bytes())
+    shape = np.frombuffer(raw, ">u4", count=raw[3], offset=4)
+    return np.frombuffer(raw, np.uint8, offset=4 + shape.nbytes).reshape(shape).copy()
