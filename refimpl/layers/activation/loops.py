@@ -1,0 +1,126 @@
+"""Activations, one number at a time. Elementwise layers see every array as flat."""
+
+import math
+
+from refimpl.core import Array
+
+from ..scalars import beats, sigmoid
+
+GELU_FLAT = 40.0  # beyond this, GELU's gate is exactly 0 or 1 in float64
+GELU_SCALE = math.sqrt(2 / math.pi)
+GELU_CUBIC = 0.044715
+
+
+def tanh_forward(x: Array, y: Array) -> None:
+    for i in range(len(x)):
+        y[i] = math.tanh(x[i])
+
+
+def tanh_backward(y: Array, dy: Array, dx: Array) -> None:
+    """The slope follows from the output alone, so x need not be kept."""
+    for i in range(len(y)):
+        slope = 1 - y[i] ** 2
+        dx[i] = dy[i] * slope
+
+
+def sigmoid_forward(x: Array, y: Array) -> None:
+    for i in range(len(x)):
+        y[i] = sigmoid(x[i])
+
+
+def sigmoid_backward(y: Array, dy: Array, dx: Array) -> None:
+    for i in range(len(y)):
+        slope = y[i] * (1 - y[i])
+        dx[i] = dy[i] * slope
+
+
+def leak(value: float, negative_slope: float) -> float:
+    """What gets through a closed ReLU. With no slope that is 0, even of an infinity."""
+    return 0.0 if negative_slope == 0 else negative_slope * value
+
+
+def relu_forward(x: Array, y: Array, negative_slope: float) -> None:
+    for i in range(len(x)):
+        y[i] = leak(x[i], negative_slope) if x[i] <= 0 else x[i]
+
+
+def relu_backward(x: Array, dy: Array, dx: Array, negative_slope: float) -> None:
+    """At the kink any slope between the two is valid. We take the left one."""
+    for i in range(len(x)):
+        # As in PyTorch, NaN counts as positive in a plain ReLU and as negative in a leaky one.
+        closed = x[i] <= 0 or (math.isnan(x[i]) and negative_slope != 0)
+        dx[i] = leak(dy[i], negative_slope) if closed else dy[i]
+
+
+def gelu_gate(x: float, by_tanh: bool) -> float:
+    """Φ(x): the share of x that GELU lets through."""
+    if by_tanh:
+        return 0.5 * (1 + math.tanh(GELU_SCALE * (x + GELU_CUBIC * x**3)))
+    return 0.5 * math.erfc(-x / math.sqrt(2))
+
+
+def gelu_gate_slope(x: float, by_tanh: bool) -> float:
+    """Φ'(x)."""
+    if by_tanh:
+        squashed = math.tanh(GELU_SCALE * (x + GELU_CUBIC * x**3))
+        return 0.5 * (1 - squashed**2) * GELU_SCALE * (1 + 3 * GELU_CUBIC * x**2)
+    return math.exp(-(x**2) / 2) / math.sqrt(2 * math.pi)
+
+
+def gelu_forward(x: Array, y: Array, by_tanh: bool) -> None:
+    for i in range(len(x)):
+        y[i] = 0.0 if x[i] < -GELU_FLAT else x[i] * gelu_gate(x[i], by_tanh)
+
+
+def gelu_backward(x: Array, dy: Array, dx: Array, by_tanh: bool) -> None:
+    """The product rule on x · Φ(x)."""
+    for i in range(len(x)):
+        if abs(x[i]) > GELU_FLAT:
+            slope = 1.0 if x[i] > 0 else 0.0
+        else:
+            slope = gelu_gate(x[i], by_tanh) + x[i] * gelu_gate_slope(x[i], by_tanh)
+        dx[i] = dy[i] * slope
+
+
+def softmax_forward(x: Array, y: Array) -> None:
+    """Softmax along the middle axis. Taking off the peak changes nothing, and tames exp."""
+    samples, classes, positions = x.shape
+    for n in range(samples):
+        for p in range(positions):
+            peak = -math.inf
+            for c in range(classes):
+                if beats(x[n, c, p], peak):
+                    peak = x[n, c, p]
+            total = 0.0
+            for c in range(classes):
+                total += math.exp(x[n, c, p] - peak)
+            for c in range(classes):
+                y[n, c, p] = math.exp(x[n, c, p] - peak) / total
+
+
+def softmax_backward(y: Array, dy: Array, dx: Array) -> None:
+    """Raising one score takes from all the others, so only dy's excess over its mean counts."""
+    samples, classes, positions = y.shape
+    for n in range(samples):
+        for p in range(positions):
+            mean_dy = 0.0
+            for c in range(classes):
+                mean_dy += y[n, c, p] * dy[n, c, p]
+            for c in range(classes):
+                dx[n, c, p] = y[n, c, p] * (dy[n, c, p] - mean_dy)
+
+
+def dropout_factor(keep: Array | None, i: int, gain: float) -> float:
+    if keep is None:
+        return 1.0
+    return gain if keep[i] else 0.0
+
+
+def dropout_forward(x: Array, keep: Array | None, y: Array, gain: float) -> None:
+    for i in range(len(x)):
+        y[i] = x[i] * dropout_factor(keep, i, gain)
+
+
+def dropout_backward(keep: Array | None, dy: Array, dx: Array, gain: float) -> None:
+    for i in range(len(dy)):
+        dx[i] = dy[i] * dropout_factor(keep, i, gain)

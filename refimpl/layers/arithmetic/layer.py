@@ -1,0 +1,123 @@
+"""Sums and products: shapes, formulas and examples."""
+
+import math
+
+from refimpl.core import Array, Draw, Input, InputError, Layer, Plan, Shape
+
+from ..axes import broadcast, broadcasting, draw_broadcastable, stacked
+from . import loops, vectorized
+
+
+class Linear(Layer):
+    """A fully connected layer, on the last axis of x."""
+
+    inputs = (
+        Input("x", "..., input features"),
+        Input("weight", "output features, input features"),
+        Input("bias", "output features", optional=True),
+    )
+    forward_formulas = (r"y_{n,o} = \text{bias}_o + \sum_i x_{n,i} \; \text{weight}_{o,i}",)
+    backward_formulas = (
+        r"dx_{n,i} = \sum_o dy_{n,o} \; \text{weight}_{o,i}",
+        r"\text{dweight}_{o,i} = \sum_n dy_{n,o} \; x_{n,i}",
+        r"\text{dbias}_o = \sum_n dy_{n,o}",
+    )
+
+    forward_loops = loops.linear_forward
+    backward_loops = loops.linear_backward
+    forward_vectorized = vectorized.linear_forward
+    backward_vectorized = vectorized.linear_backward
+
+    def plan(self, x: Array, weight: Array) -> Plan:
+        rows = math.prod(x.shape[:-1])
+        return Plan(
+            {"y": (*x.shape[:-1], len(weight))},
+            views={"x": (rows, x.shape[-1]), "y": (rows, len(weight))},
+        )
+
+    def draw_inputs(self, draw: Draw) -> list[Array]:
+        x, outputs = draw.data(*draw.shape(2, 4, least=1)), draw.extent(3)
+        return [x, draw.values(outputs, x.shape[-1]), draw.optional(draw.values(outputs))]
+
+
+class MatMul(Layer):
+    """The matrix product, with NumPy's rules for vectors and for stacks of matrices."""
+
+    inputs = (Input("a", "..., columns of a"), Input("b", "..., columns of b"))
+    forward_formulas = (r"y = a \, b",)
+    backward_formulas = (r"da = dy \; b^\top", r"db = a^\top dy")
+
+    forward_loops = loops.matmul_forward
+    backward_loops = loops.matmul_backward
+    forward_vectorized = vectorized.matmul_forward
+    backward_vectorized = vectorized.matmul_backward
+
+    def plan(self, a: Array, b: Array) -> Plan:
+        left: Shape = a.shape if a.ndim > 1 else (1, *a.shape)
+        right: Shape = b.shape if b.ndim > 1 else (*b.shape, 1)
+        if left[-1] != right[-2]:
+            raise InputError(
+                f"a has {left[-1]} columns (shape {a.shape}), "
+                f"but b has {right[-2]} rows (shape {b.shape})."
+            )
+        batch = broadcast(2, a=a.shape, b=b.shape)
+        product = (*batch, left[-2], right[-1])
+        return Plan(
+            {"y": batch + a.shape[-2:-1] + (b.shape[-1:] if b.ndim > 1 else ())},
+            {"stacks": (left, right, product), **broadcasting(batch, a=left[:-2], b=right[:-2])},
+            views={"a": stacked(left), "b": stacked(right), "y": stacked(product)},
+        )
+
+    def draw_inputs(self, draw: Draw) -> list[Array]:
+        batch = draw.shape()[:2]
+        left = (*draw_broadcastable(draw, batch), draw.batch(2), draw.extent(4))
+        a = draw.data(*draw.choice(left, left[-1:]))
+        right = (*draw_broadcastable(draw, batch), a.shape[-1], draw.extent(3))
+        return [a, draw.values(*draw.choice(right, a.shape[-1:]))]
+
+
+class Broadcasting(Layer):
+    """An elementwise operation on two arrays, with NumPy's broadcasting."""
+
+    inputs = ("a", "b")
+
+    def plan(self, a: Array, b: Array) -> Plan:
+        shape = broadcast(a=a.shape, b=b.shape)
+        return Plan(
+            {"y": shape},
+            broadcasting(shape, a=a.shape, b=b.shape),
+            views={"a": (a.size,), "b": (b.size,), "y": (math.prod(shape),)},
+        )
+
+    def draw_inputs(self, draw: Draw) -> list[Array]:
+        shape = draw.shape(3, 4)
+        a = draw.data(*draw_broadcastable(draw, shape))
+        shape = a.shape if draw.used_picture else shape
+        return [a, draw.values(*draw_broadcastable(draw, draw.choice(shape[1:], shape)))]
+
+
+class Add(Broadcasting):
+    """Adds two arrays. What broadcasting repeats going forward, backward sums."""
+
+    forward_formulas = (r"y = a + b",)
+    backward_formulas = (r"da = \sum_{\text{repeats}} dy", r"db = \sum_{\text{repeats}} dy")
+
+    forward_loops = loops.add_forward
+    backward_loops = loops.add_backward
+    forward_vectorized = vectorized.add_forward
+    backward_vectorized = vectorized.add_backward
+
+
+class Mul(Broadcasting):
+    """Multiplies two arrays, element by element, with broadcasting."""
+
+    forward_formulas = (r"y = a \cdot b",)
+    backward_formulas = (
+        r"da = \sum_{\text{repeats}} dy \cdot b",
+        r"db = \sum_{\text{repeats}} dy \cdot a",
+    )
+
+    forward_loops = loops.mul_forward
+    backward_loops = loops.mul_backward
+    forward_vectorized = vectorized.mul_forward
+    backward_vectorized = vectorized.mul_backward

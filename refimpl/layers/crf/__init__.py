@@ -1,0 +1,1 @@
+"""A conditional random field, unrolled as a layer."""

@@ -1,0 +1,32 @@
+"""Embedding: shapes, formulas and the example."""
+
+from refimpl.core import Array, Draw, Input, Layer, Plan
+from refimpl.core.arrays import refuse_where
+
+from . import loops, vectorized
+
+
+class Embedding(Layer):
+    """Looks up one row of a table for each index. A negative index is an error."""
+
+    inputs = (Input("indices", kind="index"), Input("weight", "rows, features"))
+    forward_formulas = (r"y_{n,d} = \text{weight}_{\text{indices}_n, \, d}",)
+    backward_formulas = (r"\text{dweight}_{r,d} = \sum_{n \,:\, \text{indices}_n = r} dy_{n,d}",)
+
+    forward_loops = loops.embedding_forward
+    backward_loops = loops.embedding_backward
+    forward_vectorized = vectorized.embedding_forward
+    backward_vectorized = vectorized.embedding_backward
+
+    def plan(self, indices: Array, weight: Array) -> Plan:
+        rows, features = weight.shape
+        expected = f"in the range 0 to {rows - 1}, since weight has {rows} rows"
+        refuse_where((indices < 0) | (indices >= rows), indices, "indices", expected)
+        return Plan(
+            {"y": (*indices.shape, features)},
+            views={"indices": (indices.size,), "y": (indices.size, features)},
+        )
+
+    def draw_inputs(self, draw: Draw) -> list[Array]:
+        weight = draw.values(draw.extent(4), draw.extent(3))
+        return [draw.indices(draw.shape(5), len(weight)), weight]

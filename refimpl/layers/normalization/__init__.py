@@ -1,0 +1,1 @@
+"""Normalization: across nearby channels, over a batch, and within a sample."""

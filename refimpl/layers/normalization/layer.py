@@ -1,0 +1,190 @@
+"""Normalization: options, shapes, formulas and examples."""
+
+import math
+from typing import Literal
+
+from refimpl.core import Array, Draw, Input, InputError, Layer, Plan, option
+from refimpl.core.arrays import refuse_where
+from refimpl.core.plan import expect_shape, resolve_axis
+
+from ..axes import around
+from . import loops, vectorized
+
+CHANNELS = Input("x", "samples, channels, ...")
+AFFINE = r"y = \text{weight} \cdot \hat x + \text{bias}"
+STANDARDIZE = (
+    r"\hat x = \frac{x - \operatorname{mean} x}{\sigma}, \quad"
+    r" \sigma = \sqrt{\operatorname{var} x + \epsilon}"
+)
+STANDARDIZE_BACKWARD = (
+    r"dx = \frac{g - \operatorname{mean} g - \hat x \, \operatorname{mean}(g \, \hat x)}{\sigma},"
+    r" \quad g = dy \cdot \text{weight}",
+    r"\text{dweight} = \sum dy \; \hat x, \quad \text{dbias} = \sum dy",
+)
+
+
+class LocalResponseNorm(Layer):
+    """Damps each value by the energy of the nearby channels at the same pixel.
+
+    `alpha` is divided by `size`, even at the first and last channels. A window of even size has
+    its extra channel on the "low" side (PyTorch) or the "high" one (ONNX, PaddlePaddle of 2016).
+    """
+
+    size: int = option("the channels in a window", least=1, samples=(3, 1, 2, 4, 5))
+    alpha: float = option("the energy's weight", default=1e-4, least=0, samples=(1.0, 1e-4, 2.5))
+    beta: float = option("the exponent", default=0.75, samples=(0.75, 0.5, 1.25))
+    k: float = option("added to the energy", default=1.0, least=0, samples=(1.0, 2.0, 0.5))
+    even_window: Literal["low", "high"] = option("the side of the extra channel", default="low")
+
+    inputs = (CHANNELS,)
+    saves = ("denoms",)
+    forward_formulas = (
+        r"\text{denoms}_c = k + \frac{\alpha}{\text{size}} \sum_{j \in \text{window}(c)} x_j^2",
+        r"y_c = x_c \; \text{denoms}_c^{-\beta}",
+    )
+    backward_formulas = (
+        r"dx_c = dy_c \; \text{denoms}_c^{-\beta} - \frac{2 \alpha \beta}{\text{size}} \, x_c"
+        r" \sum_{j \,:\, c \in \text{window}(j)} \frac{dy_j \; y_j}{\text{denoms}_j}",
+    )
+
+    forward_loops = loops.lrn_forward
+    backward_loops = loops.lrn_backward
+    forward_vectorized = vectorized.lrn_forward
+    backward_vectorized = vectorized.lrn_backward
+
+    def plan(self, x: Array) -> Plan:
+        before = self.size // 2 if self.even_window == "low" else (self.size - 1) // 2
+        return Plan(
+            {"y": x.shape, "denoms": x.shape},
+            {"before": before, "after": self.size - 1 - before, "scale": self.alpha / self.size},
+            views=dict.fromkeys(("x", "y", "denoms"), around(x.shape, 1)),
+        )
+
+    def draw_inputs(self, draw: Draw) -> list[Array]:
+        pixels = draw.extent(3), draw.extent(3)
+        return [draw.data(draw.batch(1), draw.integer(4, 1, 7), *pixels[: draw.integer(2, 0, 2)])]
+
+
+class BatchNorm(Layer):
+    """Standardizes each channel over the whole batch, then scales and shifts it.
+
+    The inputs are never changed: the new running statistics are in `saved`. They take the
+    unbiased variance, and an empty batch leaves them as they were. Outside training the running
+    statistics are used in place of the batch's, and are required.
+    """
+
+    eps: float = option("added to the variance", default=1e-5, least=0, samples=(1e-5, 0.1))
+    momentum: float = option(
+        "the batch's share in the running statistics", default=0.1, least=0, most=1, samples=(0.1, 1)
+    )
+    training: bool = option("use the batch's own statistics", default=True)
+
+    inputs = (
+        CHANNELS,
+        Input("weight", "channels", optional=True),
+        Input("bias", "channels", optional=True),
+        Input("running_mean", "channels", kind="statistic", optional=True),
+        Input("running_var", "channels", kind="statistic", optional=True),
+    )
+    saves = ("normalized", "inv_std", "running_mean", "running_var")
+    forward_formulas = (STANDARDIZE + r" \quad \text{for each channel}", AFFINE)
+    backward_formulas = STANDARDIZE_BACKWARD
+
+    forward_loops = loops.batch_norm_forward
+    backward_loops = loops.batch_norm_backward
+    forward_vectorized = vectorized.batch_norm_forward
+    backward_vectorized = vectorized.batch_norm_backward
+
+    def plan(self, x: Array, running_mean: Array | None, running_var: Array | None) -> Plan:
+        samples, channels, positions = view = around(x.shape, 1)
+        if (running_mean is None) != (running_var is None):
+            raise InputError("running_mean and running_var go together, but only one came.")
+        if running_var is not None:
+            refuse_where(running_var < 0, running_var, "running_var", "at least 0")
+        elif not self.training:
+            raise InputError("with training=False it needs running_mean and running_var.")
+        if self.training and samples * positions == 1:
+            raise InputError(
+                f"training needs more than one value in each channel, but x has shape {x.shape}."
+            )
+        running = None if running_mean is None else (channels,)
+        return Plan(
+            {"y": x.shape, "normalized": x.shape, "inv_std": (channels,)}
+            | {"new_running_mean": running, "new_running_var": running},
+            {"axes": (0, *range(2, x.ndim)), "count": samples * positions},
+            views=dict.fromkeys(("x", "y", "normalized"), view),
+        )
+
+    def draw_inputs(self, draw: Draw) -> list[Array]:
+        pixels = (draw.extent(2), draw.extent(3))[: draw.integer(2, 0, 2)]
+        samples = draw.batch(2)
+        if samples * math.prod(pixels) == 1:
+            samples = 2
+        channels = draw.extent(2)
+        x = draw.data(samples, channels, *pixels) if pixels else draw.values(samples, channels)
+        affine = [draw.optional(draw.values(channels)) for _ in range(2)]
+        running = [draw.values(channels), abs(draw.values(channels)) + 0.5]
+        return [x, *affine, *(draw.choice(running, []) if self.training else running)]
+
+
+class RowNorm(Layer):
+    """The shapes that LayerNorm and RMSNorm share."""
+
+    saves = ("normalized", "inv_std")
+
+    def plan(self, x: Array, weight: Array | None, bias: Array | None = None) -> Plan:
+        axis = resolve_axis("axis", self.options["axis"], x.shape)
+        for name, array in (("weight", weight), ("bias", bias)):
+            expect_shape(name, array, x.shape[axis:], f"like x {x.shape} from axis {axis} on")
+        rows, features = math.prod(x.shape[:axis]), math.prod(x.shape[axis:])
+        statistics = x.shape[:axis] + (1,) * (x.ndim - axis)
+        return Plan(
+            {"y": x.shape, "normalized": x.shape, "inv_std": statistics},
+            {"axes": tuple(range(axis, x.ndim))},
+            views={"weight": (features,), "bias": (features,), "inv_std": (rows,)}
+            | dict.fromkeys(("x", "y", "normalized"), (1, rows, features)),
+        )
+
+    def draw_inputs(self, draw: Draw) -> list[Array]:
+        axis = self.options["axis"]
+        x = draw.data(*draw.shape(3, 4, least=draw.axes_for(axis)))
+        return [x, *(draw.optional(draw.values(*x.shape[axis:])) for _ in self.inputs[1:])]
+
+
+class LayerNorm(RowNorm):
+    """Standardizes each sample over its last axes, then scales and shifts each feature."""
+
+    eps: float = option("added to the variance", default=1e-5, least=0, samples=(1e-5, 0.1))
+    axis: int = option("the first axis to normalize over", default=-1, samples=(-1, -2, 1, 0))
+
+    inputs = ("x", "weight?", "bias?")
+    forward_formulas = (STANDARDIZE + r" \quad \text{for each row}", AFFINE)
+    backward_formulas = STANDARDIZE_BACKWARD
+
+    forward_loops = loops.layer_norm_forward
+    backward_loops = loops.layer_norm_backward
+    forward_vectorized = vectorized.layer_norm_forward
+    backward_vectorized = vectorized.layer_norm_backward
+
+
+class RMSNorm(RowNorm):
+    """Divides each sample by its root mean square: LayerNorm with no mean and no bias."""
+
+    eps: float = option("added to the mean square", default=1e-6, least=0, samples=(1e-6, 0.1))
+    axis: int = option("the first axis to normalize over", default=-1, samples=(-1, -2, 1, 0))
+
+    inputs = ("x", "weight?")
+    forward_formulas = (
+        r"\hat x = \frac{x}{\sigma}, \quad \sigma = \sqrt{\operatorname{mean}(x^2) + \epsilon}",
+        r"y = \text{weight} \cdot \hat x",
+    )
+    backward_formulas = (
+        r"dx = \frac{g - \hat x \, \operatorname{mean}(g \, \hat x)}{\sigma},"
+        r" \quad g = dy \cdot \text{weight}",
+        r"\text{dweight} = \sum dy \; \hat x",
+    )
+
+    forward_loops = loops.rms_norm_forward
+    backward_loops = loops.rms_norm_backward
+    forward_vectorized = vectorized.rms_norm_forward
+    backward_vectorized = vectorized.rms_norm_backward

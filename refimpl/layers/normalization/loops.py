@@ -1,0 +1,209 @@
+"""Normalization, one number at a time.
+
+Every array is seen as (samples, channels, positions). LayerNorm and RMSNorm see
+(1, rows, features), so that they treat a row just as BatchNorm treats a channel.
+"""
+
+import math
+
+from refimpl.core import Array
+
+
+def lrn_forward(
+    x: Array, y: Array, denoms: Array, before: int, after: int, scale: float, beta: float, k: float
+) -> None:
+    """y = x · denoms^-beta, where denoms = k + scale · (sum of x² over nearby channels)."""
+    samples, channels, positions = x.shape
+    for n in range(samples):
+        for c in range(channels):
+            for p in range(positions):
+                energy = 0.0
+                for neighbour in range(max(c - before, 0), min(c + after + 1, channels)):
+                    energy += x[n, neighbour, p] ** 2
+                denoms[n, c, p] = k + scale * energy
+                y[n, c, p] = x[n, c, p] * denoms[n, c, p] ** -beta
+
+
+def lrn_backward(
+    x: Array, y: Array, denoms: Array, dy: Array, dx: Array,
+    before: int, after: int, scale: float, beta: float,
+) -> None:  # fmt: skip
+    """x acts directly on its own output, and through denoms on those of its neighbours."""
+    samples, channels, positions = x.shape
+    for n in range(samples):
+        for c in range(channels):
+            for p in range(positions):
+                direct = dy[n, c, p] * denoms[n, c, p] ** -beta
+                # The channels whose windows hold c: the mirror image of c's own window.
+                damping = 0.0
+                for other in range(max(c - after, 0), min(c + before + 1, channels)):
+                    damping += dy[n, other, p] * y[n, other, p] / denoms[n, other, p]
+                dx[n, c, p] = direct - 2 * scale * beta * x[n, c, p] * damping
+
+
+def mean_of(x: Array, c: int) -> float:
+    """Measured from the first value, so that a large offset costs no digits."""
+    samples, _, positions = x.shape
+    count = samples * positions
+    if count == 0:
+        return 0.0
+    first: float = x[0, c, 0]
+    excess = 0.0
+    for n in range(samples):
+        for p in range(positions):
+            excess += x[n, c, p] / count - first / count
+    return first + excess
+
+
+def deviation_of(x: Array, c: int, mean: float) -> float:
+    """The root mean square of x - mean. If the squares overflow, try again in a larger unit."""
+    samples, _, positions = x.shape
+    for unit in (1.0, 2.0**600):
+        variance = 0.0
+        for n in range(samples):
+            for p in range(positions):
+                variance += ((x[n, c, p] - mean) / unit) ** 2 / (samples * positions)
+        if variance != math.inf:
+            break
+    return unit * math.sqrt(variance)
+
+
+def inverse_std(deviation: float, eps: float) -> float:
+    """1 / sqrt(deviation² + eps)."""
+    std = math.hypot(deviation, math.sqrt(eps))
+    return math.inf if std == 0 else 1 / std
+
+
+def affine(value: float, weight: Array | None, bias: Array | None, i: int) -> float:
+    if weight is not None:
+        value = value * weight[i]
+    if bias is not None:
+        value = value + bias[i]
+    return value
+
+
+def batch_norm_forward(
+    x: Array, weight: Array | None, bias: Array | None,
+    running_mean: Array | None, running_var: Array | None,
+    y: Array, normalized: Array, inv_std: Array, new_running_mean: Array, new_running_var: Array,
+    eps: float, momentum: float, training: bool,
+) -> None:  # fmt: skip
+    """Standardize each channel by the batch's own statistics, or else by the running ones."""
+    samples, channels, positions = x.shape
+    count = samples * positions
+    for c in range(channels):
+        mean, deviation = 0.0, 0.0
+        if training:
+            mean = mean_of(x, c)
+            deviation = deviation_of(x, c, mean)
+        if running_mean is not None and running_var is not None:
+            new_running_mean[c], new_running_var[c] = running_mean[c], running_var[c]
+            if not training:
+                mean, deviation = running_mean[c], math.sqrt(running_var[c])
+            elif count > 0:
+                unbiased = deviation * deviation * count / (count - 1)
+                new_running_mean[c] = (1 - momentum) * running_mean[c] + momentum * mean
+                new_running_var[c] = (1 - momentum) * running_var[c] + momentum * unbiased
+        inv_std[c] = inverse_std(deviation, eps)
+        for n in range(samples):
+            for p in range(positions):
+                normalized[n, c, p] = (x[n, c, p] - mean) * inv_std[c]
+                y[n, c, p] = affine(normalized[n, c, p], weight, bias, c)
+
+
+def batch_norm_backward(
+    weight: Array | None, normalized: Array, inv_std: Array,
+    dy: Array, dx: Array, dweight: Array, dbias: Array,
+    need_dx: bool, need_dweight: bool, need_dbias: bool, training: bool,
+) -> None:  # fmt: skip
+    """In training, x reaches y three ways: directly, through the mean, and through the variance."""
+    samples, channels, positions = dy.shape
+    count = samples * positions
+    for c in range(channels):
+        through_mean, through_variance = 0.0, 0.0
+        for n in range(samples):
+            for p in range(positions):
+                if need_dweight:
+                    dweight[c] += dy[n, c, p] * normalized[n, c, p]
+                if need_dbias:
+                    dbias[c] += dy[n, c, p]
+                if need_dx and training:
+                    dnormalized = affine(dy[n, c, p], weight, None, c)
+                    through_mean += dnormalized / count
+                    through_variance += dnormalized * normalized[n, c, p] / count
+        for n in range(samples if need_dx else 0):
+            for p in range(positions):
+                dnormalized = affine(dy[n, c, p], weight, None, c)
+                if training:
+                    dnormalized -= through_mean + normalized[n, c, p] * through_variance
+                dx[n, c, p] = inv_std[c] * dnormalized
+
+
+def layer_norm_forward(
+    x: Array, weight: Array | None, bias: Array | None,
+    y: Array, normalized: Array, inv_std: Array, eps: float,
+) -> None:  # fmt: skip
+    """Standardize each row by its own mean and deviation."""
+    _, rows, features = x.shape
+    for r in range(rows):
+        mean = mean_of(x, r)
+        inv_std[r] = inverse_std(deviation_of(x, r, mean), eps)
+        for f in range(features):
+            normalized[0, r, f] = (x[0, r, f] - mean) * inv_std[r]
+            y[0, r, f] = affine(normalized[0, r, f], weight, bias, f)
+
+
+def layer_norm_backward(
+    weight: Array | None, normalized: Array, inv_std: Array,
+    dy: Array, dx: Array, dweight: Array, dbias: Array,
+    need_dx: bool, need_dweight: bool, need_dbias: bool,
+) -> None:  # fmt: skip
+    """x reaches y three ways: directly, through the mean, and through the variance."""
+    _, rows, features = dy.shape
+    for r in range(rows):
+        through_mean, through_variance = 0.0, 0.0
+        for f in range(features):
+            if need_dweight:
+                dweight[f] += dy[0, r, f] * normalized[0, r, f]
+            if need_dbias:
+                dbias[f] += dy[0, r, f]
+            if need_dx:
+                dnormalized = affine(dy[0, r, f], weight, None, f)
+                through_mean += dnormalized / features
+                through_variance += dnormalized * normalized[0, r, f] / features
+        for f in range(features if need_dx else 0):
+            direct = affine(dy[0, r, f], weight, None, f)
+            dx[0, r, f] = inv_std[r] * (
+                direct - through_mean - normalized[0, r, f] * through_variance
+            )
+
+
+def rms_norm_forward(
+    x: Array, weight: Array | None, y: Array, normalized: Array, inv_std: Array, eps: float
+) -> None:
+    """Divide each row by its root mean square."""
+    _, rows, features = x.shape
+    for r in range(rows):
+        inv_std[r] = inverse_std(deviation_of(x, r, 0.0), eps)
+        for f in range(features):
+            normalized[0, r, f] = x[0, r, f] * inv_std[r]
+            y[0, r, f] = affine(normalized[0, r, f], weight, None, f)
+
+
+def rms_norm_backward(
+    weight: Array | None, normalized: Array, inv_std: Array,
+    dy: Array, dx: Array, dweight: Array, need_dx: bool, need_dweight: bool,
+) -> None:  # fmt: skip
+    """No mean was taken off, so x reaches y only directly and through the mean square."""
+    _, rows, features = dy.shape
+    for r in range(rows):
+        through_squares = 0.0
+        for f in range(features):
+            if need_dweight:
+                dweight[f] += dy[0, r, f] * normalized[0, r, f]
+            if need_dx:
+                dnormalized = affine(dy[0, r, f], weight, None, f)
+                through_squares += dnormalized * normalized[0, r, f] / features
+        for f in range(features if need_dx else 0):
+            direct = affine(dy[0, r, f], weight, None, f)
+            dx[0, r, f] = inv_std[r] * (direct - normalized[0, r, f] * through_squares)

@@ -1,0 +1,1 @@
+"""Pooling over the rows and columns of images."""

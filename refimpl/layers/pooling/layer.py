@@ -1,0 +1,141 @@
+"""Pooling: options, shapes, formulas and examples."""
+
+from typing import Literal
+
+from refimpl.core import Array, Draw, Input, InputError, Layer, OptionError, Plan, Size, option, pair
+
+from ..windows import Pair, Windows
+from . import loops, vectorized
+
+IMAGES = Input("x", "samples, channels, rows, columns")
+STARTS = (0, 1, (2, 0))
+
+
+class Pool2d(Layer):
+    """The windows that max and average pooling share."""
+
+    kernel_size: Size = option("the size of a window", least=1, samples=(2, 3, 1, (2, 3), (3, 1)))
+    stride: Size | None = option(
+        "the step between windows; none for the kernel's size",
+        default=None,
+        least=1,
+        samples=(None, 1, 2, 3, (2, 1), (1, 3)),
+    )
+    padding: Size = option(
+        "cells around the image, fewer than the kernel's",
+        default=0,
+        least=0,
+        samples=(0, 1, 2, (1, 0), (0, 1)),
+    )
+
+    inputs = (IMAGES,)
+
+    def check_options(self) -> None:
+        if any(p >= k for p, k in zip(pair(self.padding), pair(self.kernel_size), strict=True)):
+            raise OptionError(
+                f"padding is {self.padding}, but must be less than kernel_size "
+                f"({self.kernel_size}), or a window would hold only padding."
+            )
+
+    def _sizes(self) -> dict[str, Pair]:
+        options = self.options
+        return {
+            "kernel": pair(self.kernel_size),
+            "stride": pair(self.stride or self.kernel_size),
+            "padding": pair(self.padding),
+            "dilation": pair(options.get("dilation", 1)),
+            "start": pair(options["start"]),
+        }
+
+    def _plan(self, x: Array, **constants: object) -> Plan:
+        sizes = self._sizes()
+        if any(n <= skipped for n, skipped in zip(x.shape[2:], sizes["start"], strict=True)):
+            raise InputError(f"x (shape {x.shape}) has no pixels from start {sizes['start']} on.")
+        windows = Windows.fit(x.shape[2:], **sizes, ceil_mode=self.options["ceil_mode"])
+        return Plan(
+            dict.fromkeys(("y", *self.saves), (*x.shape[:2], *windows.count)),
+            {"windows": windows, **sizes, **constants},
+            integers=self.saves,
+        )
+
+    def draw_inputs(self, draw: Draw) -> list[Array]:
+        size = (
+            start + draw.extent(example, least=max(dilation * (kernel - 1) + 1 - 2 * padding, 1))
+            for example, kernel, _, padding, dilation, start in zip(
+                (4, 6), *self._sizes().values(), strict=True
+            )
+        )
+        return [draw.data(draw.batch(1), draw.extent(1), *size)]
+
+
+class MaxPool2d(Pool2d):
+    """Keeps the largest pixel of each window.
+
+    Padding never wins, and the first NaN always does. `max_index` holds each winner's
+    row · width + column. With `ties="all"`, as in PaddlePaddle of 2016, every tied pixel gets the
+    whole gradient: that is not a true gradient, and the checker says so.
+    """
+
+    dilation: Size = option("the step between cells", default=1, least=1, samples=(1, 2, (1, 3)))
+    ceil_mode: bool = option("keep a last window that hangs over the edge", default=False)
+    start: Size = option("rows and columns to skip", default=0, least=0, samples=STARTS)
+    ties: Literal["first", "split", "all"] = option("who gets a tie's gradient", default="first")
+
+    saves = ("max_index",)
+    forward_formulas = (r"y_{i,j} = \max_{(r,q) \in \text{window}(i,j)} x_{r,q}",)
+    backward_formulas = (r"dx_{r,q} = \sum_{(i,j) \text{ won by } (r,q)} dy_{i,j}",)
+
+    forward_loops = loops.max_pool_forward
+    backward_loops = loops.max_pool_backward
+    forward_vectorized = vectorized.max_pool_forward
+    backward_vectorized = vectorized.max_pool_backward
+
+    def plan(self, x: Array) -> Plan:
+        return self._plan(x, pay_ties=self.ties != "first", split=self.ties == "split")
+
+
+class AvgPool2d(Pool2d):
+    """Takes the mean of each window.
+
+    In ceil mode, the part of a window that hangs over beyond the padding is never counted.
+    """
+
+    ceil_mode: bool = option("keep a last window that hangs over the edge", default=False)
+    count_include_pad: bool = option("count padding in the divisor", default=True)
+    start: Size = option("rows and columns to skip", default=0, least=0, samples=STARTS)
+
+    forward_formulas = (
+        r"y_{i,j} = \sum_{(r,q) \in \text{window}(i,j)} \frac{x_{r,q}}{\text{count}_{i,j}}",
+    )
+    backward_formulas = (
+        r"dx_{r,q} = \sum_{(i,j) \text{ covering } (r,q)} \frac{dy_{i,j}}{\text{count}_{i,j}}",
+    )
+
+    forward_loops = loops.avg_pool_forward
+    backward_loops = loops.avg_pool_backward
+    forward_vectorized = vectorized.avg_pool_forward
+    backward_vectorized = vectorized.avg_pool_backward
+
+    def plan(self, x: Array) -> Plan:
+        return self._plan(x)
+
+
+class GlobalAvgPool2d(Layer):
+    """Takes the mean of each whole plane, and keeps it as a 1×1 image."""
+
+    inputs = (IMAGES,)
+    forward_formulas = (r"y_{n,c} = \frac{1}{H W} \sum_{r,q} x_{n,c,r,q}",)
+    backward_formulas = (r"dx_{n,c,r,q} = \frac{dy_{n,c}}{H W}",)
+
+    forward_loops = loops.global_avg_pool_forward
+    backward_loops = loops.global_avg_pool_backward
+    forward_vectorized = vectorized.global_avg_pool_forward
+    backward_vectorized = vectorized.global_avg_pool_backward
+
+    def plan(self, x: Array) -> Plan:
+        if 0 in x.shape[2:]:
+            raise InputError(f"x has no pixels (shape {x.shape}).")
+        return Plan({"y": (*x.shape[:2], 1, 1)})
+
+    def draw_inputs(self, draw: Draw) -> list[Array]:
+        return [draw.data(draw.batch(1), draw.extent(2), draw.extent(3), draw.extent(4))]

@@ -1,0 +1,67 @@
+"""The LSTM: shapes, formulas and the example."""
+
+from refimpl.core import Array, Draw, Input, InputError, Layer, Plan
+
+from . import loops, vectorized
+
+
+class LSTM(Layer):
+    """Steps through a sequence, with gates that write, keep and read a memory cell.
+
+    The weights stack the gates in the order i, f, g, o. The one bias is the sum of PyTorch's two.
+    The outputs are every h, the last h and the last c.
+    """
+
+    inputs = (
+        Input("x", "steps, samples, features"),
+        Input("h0", "samples, hidden units"),
+        Input("c0", "samples, hidden units"),
+        Input("weight_ih", "gates, features"),
+        Input("weight_hh", "gates, hidden units"),
+        Input("bias", "gates", optional=True),
+    )
+    outputs = ("h", "h_last", "c_last")
+    saves = ("gates", "cells")
+    forward_formulas = (
+        r"z_t = W_{ih} \, x_t + W_{hh} \, h_{t-1} + \text{bias}",
+        r"i, f, g, o = \sigma(z^i_t), \; \sigma(z^f_t), \; \tanh z^g_t, \; \sigma(z^o_t)",
+        r"c_t = f \, c_{t-1} + i \, g, \quad h_t = o \, \tanh c_t",
+    )
+    backward_formulas = (
+        r"\bar h_t = dh_t + W_{hh}^\top \, dz_{t+1}, \quad"
+        r" \bar c_t = f_{t+1} \, \bar c_{t+1} + \bar h_t \, o \, (1 - \tanh^2 c_t)",
+        r"dz^i_t = \bar c_t \, g \, i (1 - i), \quad dz^f_t = \bar c_t \, c_{t-1} \, f (1 - f)",
+        r"dz^g_t = \bar c_t \, i \, (1 - g^2), \quad dz^o_t = \bar h_t \, \tanh c_t \; o (1 - o)",
+        r"dx_t = W_{ih}^\top \, dz_t, \quad dh_0 = W_{hh}^\top \, dz_1, \quad dc_0 = f_1 \, \bar c_1",
+        r"dW_{ih} = \sum_t dz_t \, x_t^\top, \quad dW_{hh} = \sum_t dz_t \, h_{t-1}^\top, \quad"
+        r" \text{dbias} = \sum_t dz_t",
+    )
+
+    forward_loops = loops.lstm_forward
+    backward_loops = loops.lstm_backward
+    forward_vectorized = vectorized.lstm_forward
+    backward_vectorized = vectorized.lstm_backward
+
+    def plan(self, x: Array, h0: Array, weight_ih: Array) -> Plan:
+        size = h0.shape[1]
+        if len(weight_ih) != 4 * size:
+            raise InputError(
+                f"weight_ih must have {4 * size} rows, four gates for each of the {size} hidden "
+                f"units of h0 (shape {h0.shape}), but has shape {weight_ih.shape}."
+            )
+        states, gates = (*x.shape[:2], size), (*x.shape[:2], 4 * size)
+        return Plan(
+            {"h": states, "h_last": h0.shape, "c_last": h0.shape, "gates": gates, "cells": states}
+        )
+
+    def draw_inputs(self, draw: Draw) -> list[Array]:
+        samples, size = draw.batch(1), draw.integer(2, 1, 3)
+        x = draw.data(samples, draw.batch(3), draw.extent(2)).swapaxes(0, 1).copy()  # rows are steps
+        return [
+            x,
+            draw.values(samples, size) / 2,
+            draw.values(samples, size),
+            draw.values(4 * size, x.shape[2]) / (10 if draw.used_picture else 2),
+            draw.values(4 * size, size) / 2,
+            draw.optional(draw.values(4 * size)),
+        ]

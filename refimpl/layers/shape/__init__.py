@@ -1,0 +1,1 @@
+"""Layers that move, join, pad or average values along axes."""

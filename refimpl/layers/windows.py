@@ -1,0 +1,96 @@
+"""Sliding windows as strided slices, for vectorized convolution, pooling and the CRF."""
+
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+from refimpl.core import Array, InputError
+
+Pair = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Windows:
+    """`count` windows down and across an image of size `image`."""
+
+    image: Pair
+    count: Pair
+    kernel: Pair
+    stride: Pair = (1, 1)
+    padding: Pair = (0, 0)
+    dilation: Pair = (1, 1)
+    start: Pair = (0, 0)
+
+    @classmethod
+    def fit(
+        cls,
+        image: Pair,
+        kernel: Pair,
+        stride: Pair,
+        padding: Pair,
+        dilation: Pair = (1, 1),
+        start: Pair = (0, 0),
+        ceil_mode: bool = False,
+    ) -> "Windows":
+        """As many windows as fit. With `ceil_mode`, the last may hang over the edge."""
+        count = []
+        for axis, unit in enumerate(("rows", "columns")):
+            length, step, pad = image[axis] - start[axis], stride[axis], padding[axis]
+            span = dilation[axis] * (kernel[axis] - 1) + 1
+            room = length + 2 * pad - span
+            n = 1 + (-(-room // step) if ceil_mode else room // step)
+            if ceil_mode and (n - 1) * step >= length + pad:
+                n -= 1  # a window must begin before the image ends
+            if n < 1:
+                dilated = f" with dilation {dilation[axis]}" * (dilation[axis] > 1)
+                skipped = f" after start {start[axis]}" * (start[axis] > 0)
+                raise InputError(
+                    f"the kernel {kernel} is larger than the input {image}: it spans {span} "
+                    f"{unit}{dilated}, but x has {length}{skipped}, and padding adds {2 * pad}."
+                )
+            count.append(n)
+        return cls(image, (count[0], count[1]), kernel, stride, padding, dilation, start)
+
+    def taps(self) -> list[Any]:
+        """For each kernel cell in reading order, the slice of the canvas that holds that cell
+        of every window."""
+        rows, columns = (
+            [
+                slice(first, first + (self.count[a] - 1) * self.stride[a] + 1, self.stride[a])
+                for first in range(0, self.kernel[a] * self.dilation[a], self.dilation[a])
+            ]
+            for a in (0, 1)
+        )
+        return [(..., row, column) for row in rows for column in columns]
+
+    def canvas(self, xp: ModuleType, like: Array, fill: float = 0) -> Array:
+        """A blank image, large enough for the padding and for every window."""
+        size = (
+            max(
+                self.image[a] - self.start[a] + 2 * self.padding[a],
+                (self.count[a] - 1) * self.stride[a] + (self.kernel[a] - 1) * self.dilation[a] + 1,
+            )
+            for a in (0, 1)
+        )
+        return xp.full((*like.shape[:-2], *size), fill, dtype=like.dtype)
+
+    def pad(self, xp: ModuleType, x: Array, fill: float = 0) -> Array:
+        """A canvas with the image on it."""
+        canvas = self.canvas(xp, x, fill)
+        canvas[self._on_canvas] = x[self._in_image]
+        return canvas
+
+    def crop(self, xp: ModuleType, canvas: Array) -> Array:
+        """The backward pass of `pad`."""
+        x = xp.zeros((*canvas.shape[:-2], *self.image), dtype=canvas.dtype)
+        x[self._in_image] = canvas[self._on_canvas]
+        return x
+
+    @property
+    def _in_image(self) -> Any:
+        return ..., slice(self.start[0], None), slice(self.start[1], None)
+
+    @property
+    def _on_canvas(self) -> Any:
+        sizes = zip(self.padding, self.image, self.start, strict=True)
+        return ..., *(slice(pad, pad + length - start) for pad, length, start in sizes)
