@@ -65,9 +65,9 @@ def as_mask(value: object, name: str) -> Array:
 def refuse_where(bad: Array, array: Array, name: str, expected: str) -> None:
     """Raise an error that names the first bad element, if there is one."""
     if bad.any():
-        index = np.unravel_index(bad.argmax(), bad.shape)
+        index = np.unravel_index(to_host(bad).argmax(), bad.shape)
         where = f"[{', '.join(map(str, index))}]" if index else ""
-        raise InputError(f"{name}{where} is {array[index]}, but must be {expected}.")
+        raise InputError(f"{name}{where} is {to_host(array)[index]}, but must be {expected}.")
 
 
 def widest(arrays: Iterable[Array]) -> DType:

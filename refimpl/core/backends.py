@@ -86,7 +86,8 @@ class Version:
             raise BackendError(f"{lack}, and strict=True forbids falling back to {self.backend}.")
         if asked.backend == "cupy":
             message = f"{layer.name}: {lack}, so it runs on the CPU ({self.backend})."
-            warnings.warn(message, FallbackWarning, stacklevel=4)
+            to_the_caller = 4 if self.direction == "forward" else 3
+            warnings.warn(message, FallbackWarning, stacklevel=to_the_caller)
 
 
 def choose(cls: "type[Layer]", direction: Direction, backend: str) -> Version | None:

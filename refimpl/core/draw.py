@@ -138,13 +138,9 @@ def _draw_layer(cls: "type[Layer]", draw: Draw, fixed: Mapping[str, object]) -> 
 
 
 def _draw_option(cls: type, option: Option, draw: Draw) -> object:
-    samples = option.samples
-    if not samples:
-        first = () if option.required else (option.default,)
-        samples = (*first, *(choice for choice in option.choices if choice not in first))
-    if not samples:
+    if not option.candidates:
         raise DefinitionError(
             f"{cls.__name__}: the example needs a value for {option.name}. Give it a default, "
             "or refimpl.option(..., samples=(...))."
         )
-    return draw.choice(*samples)
+    return draw.choice(*option.candidates)

@@ -37,7 +37,9 @@ class DefinitionError(RefimplError, TypeError):
 class GradientShapeError(DefinitionError):
     """A backward returned misshapen gradients. `faults` has their shapes, by input, if known."""
 
-    def __init__(self, message: str, faults: dict[int, tuple[int, ...] | None] | None = None) -> None:
+    def __init__(
+        self, message: str, faults: dict[int, tuple[int, ...] | None] | None = None
+    ) -> None:
         super().__init__(message)
         self.faults = faults or {}
 

@@ -4,6 +4,7 @@ Loops get zeroed float64 arrays to fill. Vectorized functions return their resul
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,7 +41,9 @@ def run_loops(
             f"{version.function.__name__} must ask for a zeroed array to fill: {', '.join(filled)}."
         )
     given = {name: _prepare(arrays[name], FLOAT64, "C") for name in arrays if name in asked}
-    seen = {name: _view(array, views.get(name)) for name, array in (arrays | given | filled).items()}
+    seen = {
+        name: _view(array, views.get(name)) for name, array in {**arrays, **given, **filled}.items()
+    }
     chosen = arguments(version.function, {**seen, **constants})
     with np.errstate(all="ignore"):
         if version.backend == "numba":
@@ -70,12 +73,13 @@ def run_vectorized(
         offered = {**arrays, **given, **constants, "xp": xp}
         return _as_list(version.function(**arguments(version.function, offered)))
 
+    # A square or a sum may leave float32's range though the result fits. Then go wider.
     if dtype != FLOAT64:
-        try:
-            with np.errstate(all="ignore", over="raise", divide="raise"):
-                return call(FLOAT32)
-        except FloatingPointError:
-            pass  # A square or a sum left float32's range. The result may well fit: go wider.
+        with suppress(FloatingPointError), np.errstate(all="ignore", over="raise", divide="raise"):
+            results = call(FLOAT32)
+            # A GPU raises nothing, so there the results must tell.
+            if not gpu or all(xp.isfinite(each).all() for each in results if each is not None):
+                return results
     with np.errstate(all="ignore"):
         return call(FLOAT64)
 

@@ -140,7 +140,9 @@ class Layer:
 
 def _check_definition(cls: type[Layer]) -> None:
     """Catch the mistakes that would otherwise surface far from their cause."""
-    passes = [f"{way}_{style}" for way in ("forward", "backward") for style in ("loops", "vectorized")]
+    passes = [
+        f"{way}_{style}" for way in ("forward", "backward") for style in ("loops", "vectorized")
+    ]
     with about(cls.__name__):
         for name, member in vars(cls).items():
             looks_like_a_pass = name.partition("_")[0] in ("forward", "backward")

@@ -81,6 +81,12 @@ class Option:
         return get_args(self.hint) if get_origin(self.hint) is Literal else ()
 
     @property
+    def candidates(self) -> tuple[Any, ...]:
+        """The values that cases are drawn from. The first is the example's."""
+        first = () if self.required else (self.default,)
+        return self.samples or (*first, *(each for each in self.choices if each not in first))
+
+    @property
     def expected(self) -> str:
         """What a legal value is, in words."""
         text = " or ".join(_nouns(self.hint))
@@ -171,9 +177,13 @@ def as_text(value: object) -> str:
     return str(value)
 
 
-@cache
 def options_of(cls: type) -> dict[str, Option]:
     """The options of a layer class, in order."""
+    return _options_of(cls)
+
+
+@cache
+def _options_of(cls: type) -> dict[str, Option]:
     hints = typing.get_type_hints(cls)
     options = {}
     for field in dataclasses.fields(cls):

@@ -203,13 +203,14 @@ class Run:
         empty = []
         for each in declared:
             given = self._arrays[each.name]
+            shape: Any
             if each.kind != "float":
                 shape = None
             elif given is None:  # never filled, but compiled loops need an array of some shape
                 shape = views.get(each.name, (0,))
             else:
                 shape = [array.shape for array in given] if each.many else given.shape
-            empty.append(Result(f"d{each.name}", shape))  # type: ignore[arg-type]
+            empty.append(Result(f"d{each.name}", shape))
         views = {**{f"d{name}": view for name, view in views.items()}, **views}
         gradients = run_loops(version, arrays, constants, empty, views)
         if declared[-1].many:
@@ -226,7 +227,9 @@ class Run:
             shape = None if gradients[i] is None else gradients[i].shape
             if shape != array.shape:
                 faults[i] = shape
-                messages.append(f"d{name} must have shape {array.shape}, but backward gave {shape}.")
+                messages.append(
+                    f"d{name} must have shape {array.shape}, but backward gave {shape}."
+                )
         if faults:
             raise GradientShapeError(" ".join(messages), faults)
 

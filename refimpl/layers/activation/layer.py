@@ -82,7 +82,8 @@ class GELU(Activation):
     forward_formulas = (
         r"y = x \, \Phi(x)",
         r"\Phi(x) = \tfrac12 \left(1 + \operatorname{erf} \tfrac{x}{\sqrt 2}\right)"
-        r" \approx \tfrac12 \left(1 + \tanh \left(\sqrt{2 / \pi} \, (x + 0.044715 x^3)\right)\right)",
+        r" \approx \tfrac12 \left(1 + \tanh"
+        r" \left(\sqrt{2 / \pi} \, (x + 0.044715 x^3)\right)\right)",
     )
     backward_formulas = (r"dx = dy \, \left(\Phi(x) + x \, \Phi'(x)\right)",)
 
@@ -143,7 +144,9 @@ class Dropout(Layer):
         if not self.training:
             return elementwise(x, keep=None, gain=1.0)
         if keep is None:
-            raise InputError("in training it needs the mask keep, such as rng.random(x.shape) >= p.")
+            raise InputError(
+                "in training it needs the mask keep, such as rng.random(x.shape) >= p."
+            )
         return elementwise(x, gain=1 / (1 - self.p) if self.p < 1 else 0.0)
 
     def draw_inputs(self, draw: Draw) -> list[Array]:

@@ -1,6 +1,17 @@
 """Convolutions: options, shapes, formulas and examples."""
 
-from refimpl.core import Array, Draw, Input, InputError, Layer, OptionError, Plan, Size, option, pair
+from refimpl.core import (
+    Array,
+    Draw,
+    Input,
+    InputError,
+    Layer,
+    OptionError,
+    Plan,
+    Size,
+    option,
+    pair,
+)
 
 from ..windows import Pair, Windows
 from . import loops, vectorized
@@ -100,7 +111,9 @@ class ConvTranspose2d(Layer):
     shape (filters,) is shared by all pixels; one of shape (filters, rows, columns) is not.
     """
 
-    stride: Size = option("the step between stamps", default=1, least=1, samples=(2, 1, *STRIDES[2:]))
+    stride: Size = option(
+        "the step between stamps", default=1, least=1, samples=(2, 1, *STRIDES[2:])
+    )
     padding: Size = option("trimmed from each edge", default=0, least=0, samples=PADDINGS)
     output_padding: Size = option(
         "added below and to the right", default=0, least=0, samples=(0, 1, (1, 0), (0, 2))

@@ -93,7 +93,7 @@ def conv_transpose_forward(
             for f in range(y.shape[1]):
                 for row in range(y.shape[2]):
                     for column in range(y.shape[3]):
-                        # A shared bias is seen as (F, 1, 1), so that every pixel finds its one cell.
+                        # A shared bias is seen as (F, 1, 1), so every pixel finds its one cell.
                         y[n, f, row, column] += bias[f, row % bias.shape[1], column % bias.shape[2]]
 
 

@@ -19,7 +19,9 @@ def im2col(xp: ModuleType, image: Array, windows: Windows, groups: int) -> Array
     samples, channels = image.shape[:2]
     canvas = windows.pad(xp, image)
     cells = xp.stack([canvas[tap] for tap in windows.taps()], axis=2)
-    return cells.reshape(samples, groups, channels // groups * cells.shape[2], math.prod(windows.count))
+    return cells.reshape(
+        samples, groups, channels // groups * cells.shape[2], math.prod(windows.count)
+    )
 
 
 def col2im(xp: ModuleType, columns: Array, windows: Windows) -> Array:

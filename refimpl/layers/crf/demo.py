@@ -24,4 +24,9 @@ def starting_parameters(potential: str, channels: int) -> list[Array]:
     # Two units for each channel add up to the size of its difference, which weakens the link.
     differences = np.eye(channels, channels + 1)
     weight = np.concatenate([differences, -differences])
-    return [weight, np.full(len(weight), 0.01), np.full((1, len(weight)), -1 / channels), np.ones(1)]
+    return [
+        weight,
+        np.full(len(weight), 0.01),
+        np.full((1, len(weight)), -1 / channels),
+        np.ones(1),
+    ]

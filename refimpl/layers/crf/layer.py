@@ -74,7 +74,9 @@ class MultiStageCRF(Layer):
 
     def check_options(self) -> None:
         if self.kernel_size % 2 == 0:
-            raise OptionError(f"kernel_size must be odd, to have a centre, but is {self.kernel_size}.")
+            raise OptionError(
+                f"kernel_size must be odd, to have a centre, but is {self.kernel_size}."
+            )
 
     def plan(
         self, image: Array, unary: Array, scribbles: Array | None, pairwise: tuple[Array, ...]
@@ -133,7 +135,13 @@ class MultiStageCRF(Layer):
         image = draw.data(samples, channels, draw.extent(3), draw.extent(4))
         if draw.used_picture:
             _, unary = noisy_segmentation(image, draw.rng)
-            return [image, unary, None, 1 - np.eye(2), *starting_parameters(self.potential, channels)]
+            return [
+                image,
+                unary,
+                None,
+                1 - np.eye(2),
+                *starting_parameters(self.potential, channels),
+            ]
         classes, pixels = draw.integer(2, 1, 3), (samples, *image.shape[2:])
         scribbles = np.where(draw.mask(pixels, 0.2), draw.indices(pixels, classes), -1)
         if self.potential in VECTORS:

@@ -53,7 +53,7 @@ def pairwise_potential(
 def pairwise_feature(
     image: Array, units: Array, offsets: Array, n: int, o: int, i: int, j: int
 ) -> None:
-    """Row 0 of `units`: how a pixel differs from its neighbour in each channel, and how far it is."""
+    """Row 0 of `units`: a pixel less its neighbour in each channel, and then their distance."""
     channels = image.shape[1]
     row, column = i + offsets[o, 0], j + offsets[o, 1]
     for c in range(channels):
@@ -71,8 +71,8 @@ def contrast_of(units: Array, channels: int) -> float:
 
 def pairwise_function(pairwise: Array, units: Array, channels: int, form: int) -> float:
     """From the feature to the strength of the link. The perceptron fills the rest of `units`."""
-    strength: float
     theta, distance = pairwise[0], units[0, channels]
+    strength = 0.0
     if form == BILATERAL:
         w1, w2, alpha, beta, gamma = theta[0, 0], theta[0, 1], theta[0, 2], theta[0, 3], theta[0, 4]
         contrast = contrast_of(units, channels)
@@ -158,7 +158,7 @@ def crf_backward(
     need_dimage: bool, need_dunary: bool, need_dcompatibility: bool,
     need_dpairwise: tuple[bool, ...], offsets: Array, form: int, widest: int,
 ) -> None:  # fmt: skip
-    """The stages in reverse. All iterations share the kernel and the compatibility, so those add."""
+    """The stages in reverse. The gradients of what all iterations share add up."""
     iterations, samples, classes, height, width = beliefs.shape
     need_dkernel = need_dimage or True in need_dpairwise
     dscores = np.zeros((iterations + 1, samples, classes, height, width))

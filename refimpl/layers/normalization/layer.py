@@ -75,7 +75,11 @@ class BatchNorm(Layer):
 
     eps: float = option("added to the variance", default=1e-5, least=0, samples=(1e-5, 0.1))
     momentum: float = option(
-        "the batch's share in the running statistics", default=0.1, least=0, most=1, samples=(0.1, 1)
+        "the batch's share in the running statistics",
+        default=0.1,
+        least=0,
+        most=1,
+        samples=(0.1, 1),
     )
     training: bool = option("use the batch's own statistics", default=True)
 

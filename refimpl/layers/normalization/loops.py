@@ -47,7 +47,7 @@ def mean_of(x: Array, c: int) -> float:
     count = samples * positions
     if count == 0:
         return 0.0
-    first: float = x[0, c, 0]
+    first: float = x[0, c, 0] if math.isfinite(x[0, c, 0]) else 0.0
     excess = 0.0
     for n in range(samples):
         for p in range(positions):

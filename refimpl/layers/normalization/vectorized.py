@@ -38,11 +38,11 @@ def average(a: Array, axes: Shape) -> Array:
     return (a / math.prod(a.shape[axis] for axis in axes)).sum(axis=axes, keepdims=True)
 
 
-def centre(x: Array, axes: Shape) -> tuple[Array, Array]:
+def centre(xp: ModuleType, x: Array, axes: Shape) -> tuple[Array, Array]:
     """x - mean, and the mean. The second pass takes off what rounding left after the first."""
     mean = average(x, axes)
     centred = x - mean
-    remainder = average(centred, axes)
+    remainder = xp.where(xp.isfinite(mean), average(centred, axes), 0)
     return centred - remainder, mean + remainder
 
 
@@ -76,7 +76,7 @@ def batch_norm_forward(
     axes: Shape, count: int, eps: float, momentum: float, training: bool,
 ) -> tuple[Array, ...]:  # fmt: skip
     if training:
-        centred, mean = centre(x, axes)
+        centred, mean = centre(xp, x, axes)
         deviation = root_mean_square(xp, centred, axes).ravel()
         if running_mean is not None and count > 0:
             unbiased = deviation**2 * (count / (count - 1))
@@ -108,7 +108,7 @@ def batch_norm_backward(
 def layer_norm_forward(
     xp: ModuleType, x: Array, weight: Array | None, bias: Array | None, axes: Shape, eps: float
 ) -> tuple[Array, Array, Array]:
-    y, normalized, inv_std = rms_norm_forward(xp, centre(x, axes)[0], weight, axes, eps)
+    y, normalized, inv_std = rms_norm_forward(xp, centre(xp, x, axes)[0], weight, axes, eps)
     return affine(y, None, bias), normalized, inv_std
 
 

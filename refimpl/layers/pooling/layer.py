@@ -2,7 +2,18 @@
 
 from typing import Literal
 
-from refimpl.core import Array, Draw, Input, InputError, Layer, OptionError, Plan, Size, option, pair
+from refimpl.core import (
+    Array,
+    Draw,
+    Input,
+    InputError,
+    Layer,
+    OptionError,
+    Plan,
+    Size,
+    option,
+    pair,
+)
 
 from ..windows import Pair, Windows
 from . import loops, vectorized

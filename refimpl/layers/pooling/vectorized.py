@@ -16,7 +16,11 @@ def pixel_numbers(xp: ModuleType, windows: Windows) -> Array:
 
 
 def max_pool_forward(xp: ModuleType, x: Array, windows: Windows) -> tuple[Array, Array]:
-    canvas, numbers, taps = windows.pad(xp, x, -math.inf), pixel_numbers(xp, windows), windows.taps()
+    canvas, numbers, taps = (
+        windows.pad(xp, x, -math.inf),
+        pixel_numbers(xp, windows),
+        windows.taps(),
+    )
     y = canvas[taps[0]]
     for tap in taps[1:]:
         y = xp.maximum(y, canvas[tap])
@@ -57,7 +61,9 @@ def avg_pool_forward(xp: ModuleType, x: Array, windows: Windows, count_include_p
     return sum(canvas[tap] / count for tap in windows.taps())
 
 
-def avg_pool_backward(xp: ModuleType, dy: Array, windows: Windows, count_include_pad: bool) -> Array:
+def avg_pool_backward(
+    xp: ModuleType, dy: Array, windows: Windows, count_include_pad: bool
+) -> Array:
     share = dy / divisors(xp, dy, windows, count_include_pad)
     dcanvas = windows.canvas(xp, dy)
     for tap in windows.taps():

@@ -32,7 +32,8 @@ class LSTM(Layer):
         r" \bar c_t = f_{t+1} \, \bar c_{t+1} + \bar h_t \, o \, (1 - \tanh^2 c_t)",
         r"dz^i_t = \bar c_t \, g \, i (1 - i), \quad dz^f_t = \bar c_t \, c_{t-1} \, f (1 - f)",
         r"dz^g_t = \bar c_t \, i \, (1 - g^2), \quad dz^o_t = \bar h_t \, \tanh c_t \; o (1 - o)",
-        r"dx_t = W_{ih}^\top \, dz_t, \quad dh_0 = W_{hh}^\top \, dz_1, \quad dc_0 = f_1 \, \bar c_1",
+        r"dx_t = W_{ih}^\top \, dz_t, \quad dh_0 = W_{hh}^\top \, dz_1,"
+        r" \quad dc_0 = f_1 \, \bar c_1",
         r"dW_{ih} = \sum_t dz_t \, x_t^\top, \quad dW_{hh} = \sum_t dz_t \, h_{t-1}^\top, \quad"
         r" \text{dbias} = \sum_t dz_t",
     )
@@ -56,7 +57,9 @@ class LSTM(Layer):
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
         samples, size = draw.batch(1), draw.integer(2, 1, 3)
-        x = draw.data(samples, draw.batch(3), draw.extent(2)).swapaxes(0, 1).copy()  # rows are steps
+        x = (
+            draw.data(samples, draw.batch(3), draw.extent(2)).swapaxes(0, 1).copy()
+        )  # rows are steps
         return [
             x,
             draw.values(samples, size) / 2,

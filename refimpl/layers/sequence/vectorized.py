@@ -23,8 +23,10 @@ def sequence_max_forward(
         group = np.flatnonzero(octaves == octave)
         steps = np.minimum(np.arange(lengths[group].max()), lengths[group, None] - 1)
         block = x[xp.asarray(firsts[group, None] + steps)]  # (segments, steps, features)
-        y[xp.asarray(group)] = block.max(axis=1)
-        max_index[xp.asarray(group)] = xp.asarray(firsts[group, None]) + block.argmax(axis=1)
+        best = block.max(axis=1)
+        wins = (block == best[:, None]) | xp.isnan(block)  # argmax then finds the first
+        y[xp.asarray(group)] = best
+        max_index[xp.asarray(group)] = xp.asarray(firsts[group, None]) + wins.argmax(axis=1)
     if output_max_index:
         return max_index, max_index
     return (y if bias is None else y + bias), max_index

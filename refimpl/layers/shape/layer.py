@@ -46,7 +46,8 @@ class Concat(Layer):
                 )
         shape = (*before, sum(x.shape[axis] for x in xs), *after)
         return Plan(
-            {"y": shape}, views={"xs": [around(x.shape, axis) for x in xs], "y": around(shape, axis)}
+            {"y": shape},
+            views={"xs": [around(x.shape, axis) for x in xs], "y": around(shape, axis)},
         )
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
@@ -138,7 +139,9 @@ class Transpose(Layer):
             raise InputError(f"axes is {self.axes}, but x has {x.ndim} axes (shape {x.shape}).")
         axes = distinct_axes(self.axes, x)
         shape = tuple(x.shape[axis] for axis in axes)
-        return flat(x, shape, axes=axes, lengths=integers(shape), x_steps=steps(x.shape)[list(axes)])
+        return flat(
+            x, shape, axes=axes, lengths=integers(shape), x_steps=steps(x.shape)[list(axes)]
+        )
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
         return [draw.data(*draw.shape(2, 3, 4, exactly=len(self.axes)))]

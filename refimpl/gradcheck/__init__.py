@@ -1,0 +1,177 @@
+"""The gradient checker: is a backward pass right, and if not, where and why?"""
+
+import importlib
+import inspect
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from refimpl.core import Array, FallbackWarning, InputError, Layer, RefimplError, Run
+from refimpl.core.arrays import as_real, is_float
+from refimpl.core.draw import generator
+from refimpl.core.inputs import spread
+
+from .adapters import Bridge, jax_passes, library_of, to_numpy, torch_passes
+from .procedure import check
+from .report import Report
+from .subject import Function, with_deadline
+
+__all__ = [
+    "GradientCheckError",
+    "Report",
+    "assert_gradients",
+    "check_gradients",
+    "check_jax",
+    "check_layer",
+    "check_torch",
+]
+
+
+class GradientCheckError(RefimplError, AssertionError):
+    """`assert_gradients` found a wrong gradient, or could not tell."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report)
+        self.report = report
+
+
+def check_gradients(
+    forward: Function,
+    backward: Function,
+    inputs: Sequence[Any],
+    seed: int = 0,
+    *,
+    grad_outputs: Sequence[Array] | None = None,
+    max_elements: int | None = None,
+) -> Report:
+    """Compare `backward(grad_output, *inputs)` with finite differences of `forward(*inputs)`.
+
+    Backward returns one gradient, or None, for each input. With several outputs, forward returns
+    a tuple and grad_output is one. The inputs may be arrays of NumPy, CuPy, PyTorch or JAX.
+
+    `grad_outputs` replaces the first of the random upstream gradients, the one that the report's
+    maps show. An input with more than `max_elements` elements is sampled, and the report says so.
+    """
+    inputs = _as_list(inputs)
+    names = _argument_names(forward, len(inputs))
+    bridge = Bridge.for_inputs(inputs)
+    return _check(forward, backward, inputs, bridge, names, seed, grad_outputs, max_elements)
+
+
+def assert_gradients(
+    forward: Function, backward: Function, inputs: Sequence[Any], seed: int = 0
+) -> Report:
+    """`check_gradients` for a test: raises GradientCheckError unless the verdict is "pass"."""
+    __tracebackhide__ = True
+    report = check_gradients(forward, backward, inputs, seed)
+    if report.verdict != "pass":
+        raise GradientCheckError(report)
+    return report
+
+
+def check_layer(
+    layer: Layer,
+    inputs: Sequence[Any],
+    backend: str | None = None,
+    seed: int = 0,
+    *,
+    grad_outputs: Sequence[Array] | None = None,
+    max_elements: int | None = None,
+    seconds: float | None = None,
+) -> Report:
+    """Check one backend's backward pass of a layer against that backend's forward pass.
+
+    A check that takes longer than `seconds` is given up as inconclusive.
+    """
+    if not isinstance(layer, Layer):
+        hint = f" Write {layer.__name__}()." if isinstance(layer, type) else ""
+        raise InputError(f"check_layer needs a layer with its options, but got {layer!r}.{hint}")
+    first = layer.forward(*_as_list(inputs), backend=backend)
+    described = spread(layer.declared_inputs(), len(first.inputs))
+    arrays = [
+        a.astype(np.float64)
+        if a is not None and each.kind == "float" and not is_float(a.dtype)
+        else a
+        for a, (_, each) in zip(to_numpy(first.inputs), described, strict=True)
+    ]
+    latest: list[Run] = [first]
+
+    def forward(*values: Array) -> tuple[Array, ...]:
+        latest[0] = layer.forward(*values, backend=backend)
+        return latest[0].outputs
+
+    def backward(upstream: tuple[Array, ...], *_: Array) -> tuple[Array | None, ...]:
+        return latest[0].backward(*upstream)  # the checker always runs forward just before
+
+    names = [name for name, _ in described]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FallbackWarning)  # the report has a note instead
+        timed = with_deadline(forward, seconds)
+        report = _check(timed, backward, arrays, Bridge(), names, seed, grad_outputs, max_elements)
+    constants = {name for name, each in described if each.kind != "float"}
+    notes = [note for note in report.notes if not (constants and note.startswith("not checked"))]
+    asked = first.requested_backend
+    if {first.backend, first.backward_backend} != {asked}:
+        ran = f"forward ran on {first.backend} and backward on {first.backward_backend}"
+        notes.append(f"{layer.name} lacks a {asked} version, so {ran}")
+    return replace(report, notes=tuple(notes))
+
+
+def check_torch(function: Any, inputs: Sequence[Any], seed: int = 0) -> Report:
+    """Check a `torch.autograd.Function` class, or any function of tensors, through autograd.
+
+    If some inputs have `requires_grad`, only those are checked.
+    """
+    inputs = _as_list(inputs)
+    names = _argument_names(getattr(function, "forward", function), len(inputs))
+    bridge = Bridge.for_inputs(inputs, "torch")
+    return _check(*torch_passes(function, inputs), inputs, bridge, names, seed)
+
+
+def check_jax(function: Function, inputs: Sequence[Any], seed: int = 0) -> Report:
+    """Check a `jax.custom_vjp` function, or any function of JAX arrays, through `jax.vjp`."""
+    inputs = _as_list(inputs)
+    names = _argument_names(function, len(inputs))
+    with importlib.import_module("jax").enable_x64(True):
+        return _check(*jax_passes(function), inputs, Bridge("jax"), names, seed)
+
+
+def _check(
+    forward: Function, backward: Function, inputs: list[Any], bridge: Bridge, names: list[str],
+    seed: int, grad_outputs: Sequence[Array] | None = None, max_elements: int | None = None,
+) -> Report:  # fmt: skip
+    arrays = [_read(to_numpy(value), name) for value, name in zip(inputs, names, strict=True)]
+    upstream = None if grad_outputs is None else to_numpy(_as_list(grad_outputs))
+    passes = bridge.wrap(forward), bridge.wrap(backward)
+    return check(*passes, arrays, names, upstream, max_elements, generator(seed))
+
+
+def _as_list(inputs: Any) -> list[Any]:
+    """A lone array is one input, not a sequence of its rows."""
+    lone = isinstance(inputs, np.ndarray | np.generic | float) or library_of(inputs) != "numpy"
+    if not (lone or isinstance(inputs, list | tuple)):
+        raise InputError(
+            f"inputs must be a list or tuple of arrays, but is {type(inputs).__name__}."
+        )
+    return [inputs] if lone else list(inputs)
+
+
+def _read(value: Any, name: str) -> Any:
+    """Real numbers become arrays. Anything else, such as an axis or a tuple, passes untouched."""
+    return (
+        as_real(value, name)
+        if isinstance(value, np.ndarray | np.floating | float | list)
+        else value
+    )
+
+
+def _argument_names(function: Function, count: int) -> list[str]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):  # not every builtin has a signature
+        parameters = {}.values()
+    names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD and p.name != "ctx"]
+    return [names[i] if i < len(names) else f"input {i}" for i in range(count)]

@@ -1,0 +1,185 @@
+"""How many bits a function really computes with, and how much rounding noise is in its results.
+
+The dtype does not tell: a kernel may take float64, work in bfloat16, and return float32.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from refimpl.core import Array
+
+Map = Callable[[Array], Array]
+
+FORMATS = {52: "float64", 23: "float32", 10: "float16", 7: "bfloat16"}  # by mantissa bits
+_LEVELS = (44, 36, 22, 16, 9, 7)  # what rounding or cancellation inside a function may leave
+_RAYS = 4
+
+
+def describe(bits: int) -> str:
+    return FORMATS.get(bits, f"about {bits} bits")
+
+
+def bits_of(values: Sequence[object]) -> int:
+    """The bits of the coarsest dtype among these arrays."""
+    names = {value.dtype.name for value in values if isinstance(value, np.ndarray)}
+    return min((bits for bits, name in FORMATS.items() if name in names), default=52)
+
+
+def typical(values: Array) -> float:
+    """The median size of the values that are finite and not zero, or 0 if there are none."""
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    return float(np.median(sizes)) if sizes.size else 0.0
+
+
+def typical_by_part(values: Array, parts: Sequence[slice]) -> Array:
+    """For each element, what is typical of its own array."""
+    result = np.zeros(values.shape)
+    for part in parts:
+        result[part] = typical(values[part])
+    return result
+
+
+@dataclass(frozen=True)
+class Point:
+    """A flat vector, with the scales on which each element may be moved."""
+
+    values: Array
+    parts: Sequence[slice]
+    own: Array  # its own size, or for a zero that of its array. 0 if it is not finite.
+    common: Array  # at least the size that is typical of its array
+
+    @classmethod
+    def at(cls, values: Array, parts: Sequence[slice]) -> "Point":
+        usual = typical_by_part(values, parts)
+        usual[usual == 0] = 1
+        own = np.where(np.isfinite(values), np.where(values == 0, usual, np.abs(values)), 0)
+        return cls(values, parts, own, np.where(own > 0, np.maximum(own, usual), 0))
+
+    def near(self, reach: float, rng: np.random.Generator) -> Array:
+        """A random point with full mantissas, each element within `reach` of its own size."""
+        return self.values + reach * self.own * rng.uniform(-1, 1, self.values.shape)
+
+
+def noise(
+    f: Map, point: Point, y: Array, y_parts: Sequence[slice], bits: int, rng: np.random.Generator
+) -> Array:
+    """The standard deviation of the rounding error in each cell of y = f(point).
+
+    Moving the inputs by about an ulp rolls every rounding inside f anew. Two points on one ray
+    are compared, not one with the start, so that a kink at the start does not pass for noise.
+    """
+    # A cell that does not respond still has its own last bit, and may be what is left of a
+    # difference between values of typical size.
+    sigma = 0.3 * 2.0**-bits * (np.abs(y) + typical_by_part(y, y_parts)) + _tiniest(bits)
+    ulps = np.where(point.own > 0, np.ldexp(1.0, np.frexp(point.own)[1] - 1 - bits), 0)
+    for _ in range(_RAYS):
+        ray = ulps * rng.choice((-2, -1, 1, 2), ulps.shape)
+        change = f(point.values + 2 * ray) - f(point.values + ray)
+        sigma = np.hypot(sigma, np.where(np.isfinite(change), change, 0) / np.sqrt(3 * _RAYS))
+    return sigma
+
+
+def _tiniest(bits: int) -> float:
+    """The spacing of a format's subnormal numbers, or near enough."""
+    return 2.0**-25 if bits == 10 else 2.0**-149 if bits <= 23 else 2.0**-1022
+
+
+def find_bits(
+    f: Map, point: Point, y_parts: Sequence[slice], at_most: int, rng: np.random.Generator
+) -> int:
+    """The precision of f, by the coarsest of three kinds of evidence."""
+    points = [point.near(2**-5, rng) for _ in range(3)]
+    results = np.stack([f(each) for each in points])
+    start, y = Point.at(points[0], point.parts), results[0]
+    sigma = noise(f, start, y, y_parts, at_most, rng)
+    # Only cells that move are evidence. One that holds a constant, or nothing but rounding error,
+    # has few bits in any format.
+    moving = np.diff(np.sort(results, axis=0), axis=0).min(axis=0) > 100 * sigma
+    if moving.any():
+        evidence = [_bits_written(results[:, part][:, moving[part]]) for part in y_parts]
+        for part in point.parts:
+            evidence.append(_bits_read(lambda x: f(x)[moving], points, results[:, moving], part))
+        if min(evidence) < at_most:
+            at_most = min(evidence)
+            sigma = noise(f, start, y, y_parts, at_most, rng)
+
+    # Rounding in the middle of f shows in neither, but it makes f a staircase.
+    bits = at_most
+    while bits > _LEVELS[-1] and (step := _find_step(f, start, y, sigma, bits, rng)):
+        cell, height = step
+        # Scaled down from a large move, since a small one that happens to cross a step misleads.
+        response = noise(f, start, y, y_parts, _LEVELS[-1], rng)[cell] * 2.0 ** _LEVELS[-1]
+        if height > 4 * response * 2.0 ** -_LEVELS[-1]:
+            break  # too high for rounding: f really jumps there
+        fitting = (level for level in _LEVELS if level < bits and height < response * 2.0**-level)
+        bits = next(fitting, _LEVELS[-1])
+        sigma = noise(f, start, y, y_parts, bits, rng)
+    return bits
+
+
+def _chop(values: Array, bits: int) -> Array:
+    """`values` with all but the leading `bits` of each mantissa cleared."""
+    return (values.view(np.int64) & -(1 << (52 - bits))).view(np.float64)
+
+
+def _bits_written(results: Array) -> int:
+    """The fewest bits that hold all these numbers."""
+    numbers = results[results != np.round(results)]  # whole numbers are short in any format
+    fits = (bits for bits in FORMATS if numbers.size and (_chop(numbers, bits) == numbers).all())
+    return min(fits, default=52)
+
+
+def _bits_read(f: Map, points: list[Array], results: Array, part: slice) -> int:
+    """The fewest leading bits of one input that settle the results, if it matters at all."""
+
+    def unchanged(k: int, values: Array) -> bool:
+        moved = points[k].copy()
+        moved[part] = values
+        return np.array_equal(f(moved), results[k], equal_nan=True)
+
+    bits = 52
+    for coarser in (23, 10, 7):
+        # Keep the next bit too, and set a later one: any rule then rounds the same way.
+        kept = (_chop(x[part], coarser + 1) * (1 + 2.0 ** -(coarser + 4)) for x in points)
+        if not all(unchanged(k, values) for k, values in enumerate(kept)):
+            break
+        bits = coarser
+    return 52 if bits == 52 or any(unchanged(0, x[part]) for x in points[1:]) else bits
+
+
+def _find_step(
+    f: Map, start: Point, y: Array, sigma: Array, bits: int, rng: np.random.Generator
+) -> tuple[int, float] | None:
+    """A cell in which f jumps by more than its noise, and the height of the jump.
+
+    Halve a segment again and again, keeping the half that is less straight. The bend of a curve
+    or a kink shrinks with the segment, and that of a step does not.
+    """
+
+    def bend(left: Array, middle: Array, right: Array) -> Array:
+        excess = np.abs(left - 2 * middle + right) / sigma
+        return np.where(np.isfinite(excess), excess, 0)
+
+    direction = start.near(2**-5, rng) - start.values
+    offset, length = 0.0, 1.0
+    ends = [y, f(start.values + direction / 2), f(start.values + direction)]
+    step = None
+    while length > 2.0 ** (5 - bits):
+        halves = [
+            [
+                ends[k],
+                f(start.values + (offset + (2 * k + 1) * length / 4) * direction),
+                ends[k + 1],
+            ]
+            for k in (0, 1)
+        ]
+        bends = [bend(*half) for half in halves]
+        k = int(bends[1].max() > bends[0].max())
+        ends, offset, length = halves[k], offset + k * length / 2, length / 2
+        cell = int(bends[k].argmax())
+        if bends[k][cell] < 20:
+            return None
+        step = cell, bends[k][cell] * sigma[cell]
+    return step

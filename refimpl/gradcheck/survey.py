@@ -1,0 +1,262 @@
+"""Backward's claims beside finite differences, at one point."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from refimpl.core import Array
+
+from .ladder import SIGMAS, Line, Slopes, climb, root_sum_square
+from .precision import Point, noise, typical, typical_by_part
+from .subject import Subject
+
+# The rows of every table here are upstream gradients: g, -g, another random one, and |g|.
+# The last only serves the diagnosis: with no signs, the errors of different cells may not cancel.
+JUDGED = slice(0, 3)
+POSITIVE = 3
+
+RELATIVE = 1e-7  # a constant typed with eight digits is not a bug
+_SAMPLES = 12
+_MOST_LOCATED = 12
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What all surveys of one check share."""
+
+    subject: Subject
+    upstreams: Array
+    forward_bits: int
+    backward_bits: int
+    rng: np.random.Generator
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One direction: claim less measurement for each upstream, and how much of that is allowed."""
+
+    excess: Array
+    allowed: Array
+    kinked: bool
+
+    @property
+    def wrong(self) -> bool:
+        return bool((np.abs(self.excess) > self.allowed)[JUDGED].any())
+
+
+class Survey:
+    """`claims` is complete. `numeric` and `bars` are NaN for the elements not yet measured."""
+
+    def __init__(self, setting: Setting, x: Array) -> None:
+        self.setting, self.subject, self.upstreams = setting, setting.subject, setting.upstreams
+        self.point = Point.at(x, self.subject.parts)
+        y = self.subject.probe(x)
+        self._live = np.isfinite(y)
+        self._y = np.where(self._live, y, 0)
+        self.sigma = noise(
+            self._forward,
+            self.point,
+            self._y,
+            self.subject.output_parts,
+            setting.forward_bits,
+            setting.rng,
+        )
+        self.claims = np.stack([self.subject.backward(g, x) for g in self.upstreams])
+        self.slack = self.slack_at(setting.backward_bits)
+        self._usual_claim = typical_by_part(self.claims[0], self.point.parts)
+        self.numeric = np.full(self.claims.shape, np.nan)
+        self.bars = np.full(self.claims.shape, np.nan)
+        self.kinked = np.zeros(x.shape, bool)
+        self.trials: dict[int, list[Trial]] = {}  # by input, for those that were sampled
+
+    @property
+    def measured(self) -> Array:
+        return ~np.isnan(self.bars[0])
+
+    def slack_at(self, bits: int) -> Array:
+        """How far a right backward of this precision may be from the truth."""
+        x, parts = self.point.values, self.point.parts
+        rows = []
+        for g, claim in zip(self.upstreams[::2], self.claims[::2], strict=True):
+            claim = np.where(np.isfinite(claim), claim, 0)
+            both = Point.at(np.concatenate([x, g]), [*parts, slice(len(x), None)])
+            both.own[len(x) :][g == 0] = 0
+            sigma = noise(
+                lambda z: self.subject.probe_backward(z[len(x) :], z[: len(x)]),
+                both, claim, parts, bits, self.setting.rng,
+            )  # fmt: skip
+            rows.append(SIGMAS * sigma + RELATIVE * (np.abs(claim) + typical_by_part(claim, parts)))
+        return np.stack([rows[0], rows[0], rows[1], np.maximum(*rows)])
+
+    def wrong(self, rows: slice | int = JUDGED) -> Array:
+        """Which elements are wrong, for these upstream gradients."""
+        beyond = ~(
+            np.abs(self.claims[rows] - self.numeric[rows]) <= self.bars[rows] + self.slack[rows]
+        )
+        return np.atleast_2d(beyond & np.isfinite(self.bars[rows])).any(axis=0)
+
+    def failed(self, k: int) -> bool:
+        return bool(self.wrong()[self.point.parts[k]].any()) or any(
+            trial.wrong for trial in self.trials.get(k, [])
+        )
+
+    def examine(self, k: int, elements: Array | None) -> None:
+        """Measure every element of input k, or else these few and two random directions."""
+        part = self.point.parts[k]
+        if elements is None:
+            self.measure(np.arange(part.start, part.stop))
+            return
+        broken = part.start + np.flatnonzero(~np.isfinite(self.claims[:, part]).all(axis=0))
+        self.measure(np.concatenate([elements, broken[:_SAMPLES]]))
+        everywhere = np.ones(part.stop - part.start, bool)
+        self.trials[k] = []
+        # Steps in proportion stay inside the domain, and equal ones do not slight small elements.
+        for scale in (self.point.common, self.point.own):
+            direction = self._direction(part, everywhere, scale)
+            self.trials[k].append(self._trial(direction))
+            if self.trials[k][-1].wrong:
+                if self.wrong()[part].sum() < _SAMPLES / 2:
+                    self._locate(direction)
+                self.measure(self.sample(part, 2 * _SAMPLES))  # evidence for the diagnosis
+                break
+
+    def sample(self, part: slice, count: int = _SAMPLES) -> Array:
+        """Some random elements of one input, with its first and last."""
+        size = part.stop - part.start
+        chosen = self.setting.rng.choice(size, min(count, size), replace=False)
+        return part.start + np.unique([0, size - 1, *chosen])
+
+    def clean(self, k: int, region: Array) -> bool:
+        """Whether the gradient is right throughout a region (a flat mask) of input k."""
+        part = self.point.parts[k]
+        if (self.wrong()[part] & region).any():
+            return False
+        unseen = region & ~self.measured[part]
+        if not unseen.any():
+            return True
+        return not self._trial(self._direction(part, unseen, self.point.common)).wrong
+
+    def measure(self, elements: Array) -> None:
+        """Take finite differences for each of these elements."""
+        for i in elements[np.isnan(self.bars[0, elements]) & (self.point.own[elements] > 0)]:
+            claims, slack = self.claims[:, i], self.slack[:, i]
+            usual = max(self._usual_claim[i], abs(claims[0]))
+            numeric, bars, kinked = self._slope(self.line(i), i, claims, slack, usual)
+            self.numeric[:, i], self.bars[:, i] = numeric, bars
+            self.kinked[i] = kinked and not self.bars[0, i] <= 1e-4 * usual
+
+    def line(self, i: int) -> Line:
+        """Forward as a function of element i alone."""
+
+        def at(step: float) -> Array:
+            x = self.point.values.copy()
+            x[i] += step
+            return self._forward(x)
+
+        return Line(at, self._y, self.sigma, self.setting.forward_bits)
+
+    def column(self, i: int) -> Slopes:
+        """The slope of every output cell along element i."""
+        return self._climb(self.line(i), self.point.own[i], self.point.common[i], smooth=False)
+
+    def _forward(self, x: Array) -> Array:
+        return np.where(self._live, self.subject.probe(x), 0)
+
+    def _slope(
+        self, line: Line, i: int | None, claims: Array, slack: Array, usual: float
+    ) -> tuple[Array, Array, bool]:
+        """For each upstream, the slope along a line and its error bar, and whether a kink is near.
+
+        It climbs the ladder, unless a single step already confirms the claim to six digits.
+        """
+        own, common = (1.0, 1.0) if i is None else (self.point.own[i], self.point.common[i])
+        smooth = False
+        if line.bits == 52:
+            rung = line.rung(_power_of_two(common) * 2**-19)
+            smooth = bool((np.abs(rung.bend) <= 1e-3 * np.abs(rung.slope).max(initial=usual)).all())
+            glance = Slopes(rung.slope, rung.noise, np.zeros(rung.slope.shape), self._live & False)
+            numeric, bars = glance.project(self.upstreams)
+            agrees = (np.abs(numeric - claims) <= bars + slack)[JUDGED].all()
+            if smooth and agrees and bars[0] <= 1e-6 * usual:
+                return numeric, bars, False
+        slopes = self._climb(line, own, common, smooth)
+        return *slopes.project(self.upstreams), bool(slopes.kinked.any())
+
+    def _climb(self, line: Line, own: float, common: float, smooth: bool) -> Slopes:
+        if smooth:  # as far as a step of 2^-19 could tell, so the lowest rungs can be skipped
+            first = _power_of_two(common) * 2**-29
+        else:
+            first = _power_of_two(own) * 2.0 ** (min(line.bits // 8, 6) + 1 - line.bits)
+        return climb(line, first, common)
+
+    def _direction(self, part: slice, region: Array, scale: Array) -> Array:
+        """Random signs and sizes, so that neither errors nor rounding cancel by symmetry."""
+        rng, size = self.setting.rng, part.stop - part.start
+        usable = region & np.isfinite(self.claims[:, part]).all(axis=0)
+        direction = np.zeros(scale.shape)
+        direction[part] = (
+            usable * scale[part] * rng.uniform(0.5, 1, size) * rng.choice((-1, 1), size)
+        )
+        return direction
+
+    def _trial(self, direction: Array) -> Trial:
+        moved = np.flatnonzero(direction)
+        claims = self.claims.take(moved, axis=1) @ direction[moved]
+        slack = root_sum_square(self.slack.take(moved, axis=1) * direction[moved])
+        usual = float(root_sum_square(self.claims[0, moved] * direction[moved]))
+        line = Line(
+            lambda step: self._forward(self.point.values + step * direction),
+            self._y, self.sigma, self.setting.forward_bits,
+        )  # fmt: skip
+        numeric, bars, kinked = self._slope(line, None, claims, slack, usual)
+        kinked = kinked and not bars[0] <= 1e-4 * usual / np.sqrt(max(len(moved), 1))
+        return Trial(claims - numeric, bars + slack, bool(kinked))
+
+    def _locate(self, direction: Array) -> None:
+        """Find the wrong elements of a wrong direction, while they are few, by halving it."""
+        for _ in range(_MOST_LOCATED):
+            direction = np.where(self.measured, 0, direction)
+            suspects = np.flatnonzero(direction)
+            whole = self._trial(direction)
+            if not whole.wrong:
+                return
+            row = int(np.argmax((np.abs(whole.excess) / whole.allowed)[JUDGED]))
+            excess = whole.excess[row]
+            while len(suspects) > 1:
+                first, second = np.array_split(suspects, 2)
+                half = np.zeros(direction.shape)
+                half[first] = direction[first]
+                share = self._trial(half).excess[row]
+                larger = abs(share) > abs(excess - share)
+                suspects, excess = (first, share) if larger else (second, excess - share)
+            self.measure(suspects)
+            if not self.wrong()[suspects].any():
+                return  # the error is spread too thinly to show in one element
+
+    def typical_gradient(self, k: int) -> float:
+        """The mean size of the gradients of input k that stand out from their error bars."""
+        part = self.point.parts[k]
+        sizes = np.abs(self.numeric[0, part])
+        clear = sizes[sizes > self.bars[0, part]]
+        if clear.size and k not in self.trials:
+            return float(clear.mean())
+        claims = self.claims[0, part]
+        return max(
+            typical(clear), typical(claims[np.abs(claims) > 2 * self.slack[:, part].max(axis=0)])
+        )
+
+    def blurred(self, k: int) -> Array:
+        """The measured elements of input k whose error bars are too wide to prove anything."""
+        part = self.point.parts[k]
+        usual = self.typical_gradient(k)
+        if usual == 0:  # Both say zero. That is worth something if a gradient would have shown.
+            bits = min(self.setting.forward_bits, self.setting.backward_bits)
+            limit = 2 * 2.0 ** (-bits / 2) * (np.abs(self.upstreams[0]).max(initial=0) or 1)
+        else:
+            limit = np.fmax(usual, np.abs(self.numeric[0, part])) / 2
+        return self.bars[0, part] + self.slack[0, part] > limit
+
+
+def _power_of_two(size: float) -> float:
+    """The largest that is at most `size`. Adding such a step to a float is nearly always exact."""
+    return float(2.0 ** np.floor(np.log2(max(size, 1e-290))))
