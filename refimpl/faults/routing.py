@@ -1,0 +1,54 @@
+"""Faults in where a gradient is sent: along axes, into tables, back in time, across keys."""
+
+import numpy as np
+
+from refimpl.core import Array, Shape
+from refimpl.layers import LSTM, Attention, Embedding, Mul, Transpose
+from refimpl.layers.attention.vectorized import attention_backward
+from refimpl.layers.axes import unbroadcast
+from refimpl.layers.recurrent.vectorized import lstm_backward
+
+from .fault import fault
+
+Gradients = tuple[Array | None, ...]
+
+
+@fault(Embedding, "not-accumulated")
+def embedding_repeated_index(indices: Array, weight: Array, dy: Array) -> Gradients:
+    """NumPy's += through an index array writes a repeated row once, and loses the rest."""
+    dweight = np.zeros(weight.shape)
+    dweight[indices] += dy
+    return None, dweight
+
+
+@fault(Transpose, inputs=lambda draw: [draw.values(3, 3, 3)])
+def transpose_same_order_again(x: Array, dy: Array, axes: Shape) -> Array:
+    """Backward applies the order again, and not its inverse. A swap of two axes hides it."""
+    return np.transpose(dy, axes).reshape(x.shape)
+
+
+@fault(Mul, "scale")
+def mul_averages_repeats(a: Array, b: Array, dy: Array) -> Gradients:
+    """The gradient of a broadcast input is averaged over its repeats, and not summed."""
+    share = dy / max(dy.size, 1)
+    return unbroadcast(share * a.size * b, a.shape), unbroadcast(share * b.size * a, b.shape)
+
+
+@fault(LSTM)
+def lstm_drops_last_cell(
+    x: Array, h0: Array, c0: Array, weight_ih: Array, weight_hh: Array,
+    h: Array, gates: Array, cells: Array, dh: Array, dh_last: Array,
+) -> Gradients:  # fmt: skip
+    """The walk back begins with a zero for the cell, though the last cell is an output too."""
+    return lstm_backward(
+        np, x, h0, c0, weight_ih, weight_hh, h, gates, cells, dh, dh_last, np.zeros(c0.shape),
+        True, True, True, True,
+    )  # fmt: skip
+
+
+@fault(Attention, "scale")
+def attention_forgets_the_scale(
+    q: Array, k: Array, v: Array, mask: Array | None, weights: Array, dy: Array, causal: bool
+) -> Gradients:
+    """The scores were scaled going forward, but dq and dk are not scaled coming back."""
+    return attention_backward(np, q, k, v, mask, weights, dy, True, True, True, 1.0, causal)
