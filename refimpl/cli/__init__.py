@@ -1,0 +1,50 @@
+"""The `refimpl` command. Exit status: 0 passed, 1 failed, 2 bad usage or input."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+import refimpl
+from refimpl.core.usercode import explain_error
+
+from .check import check
+from .serve import serve
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(check)
+app.command()(serve)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"refimpl {refimpl.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Is this backward pass right, and if not, where and why?"""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every console has α or √
+    try:
+        app(arguments, prog_name="refimpl")
+    except Exception as error:
+        message = explain_error(error)
+        if message is None:
+            raise
+        print(f"error: {message}", file=sys.stderr)
+        sys.exit(2)

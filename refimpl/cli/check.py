@@ -1,0 +1,117 @@
+"""refimpl check"""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.text import Text
+
+from refimpl.core import LAYERS, Case, InputError, Layer, OptionError
+from refimpl.core.backends import require
+from refimpl.core.names import find_name
+from refimpl.core.usercode import load_layers
+from refimpl.faults import find_fault
+from refimpl.gradcheck import Report, check_layer
+
+_STYLES = {"PASS": "bold green", "FAIL": "bold red", "INCONCLUSIVE": "bold yellow"}
+
+
+def check(
+    target: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="LAYER",
+            help="A layer's name, my_file.py:MyLayer, my_file.py for all in it, or a case file.",
+        ),
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Check every built-in layer.")] = False,
+    options: Annotated[
+        list[str] | None,
+        typer.Option("--option", "-o", metavar="NAME=VALUE", help="Set an option, as in stride=2."),
+    ] = None,
+    backend: Annotated[str, typer.Option(help="loops, numpy, cupy or numba.")] = "numpy",
+    seed: Annotated[int, typer.Option(min=0, help="For the inputs and upstream gradients.")] = 0,
+    fault: Annotated[str | None, typer.Option(help="Plant a bug from the catalogue.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+) -> None:
+    """Check a layer's backward pass against finite differences."""
+    backend = require(backend)
+    if everything == bool(target or fault):
+        raise InputError("name one layer, as in `refimpl check Tanh`, or else give --all.")
+    cases = list(_cases(target, fault, _split(options or []), seed))
+    several = everything or len(cases) > 1
+
+    console = Console(soft_wrap=True)
+    reports = []
+    for case in cases:
+        report = check_layer(case.layer, case.inputs, backend, seed)
+        reports.append(report)
+        if not as_json:
+            _show(console, case, report, backend, brief=several)
+    if as_json:
+        entries = [
+            {"layer": case.layer.name, "backend": backend, "seed": seed} | report.to_dict()
+            for case, report in zip(cases, reports, strict=True)
+        ]
+        print(json.dumps(entries if several else entries[0], indent=2))
+    elif several:
+        counts = Counter(report.verdict for report in reports)
+        passed, failed, unsure = counts["pass"], counts["fail"], counts["inconclusive"]
+        print(f"{passed} passed, {failed} failed, {unsure} inconclusive")
+    elif fault:
+        print(f"\nThe planted bug: {find_fault(fault).explanation}")
+    raise typer.Exit(0 if all(reports) else 1)
+
+
+def _split(options: list[str]) -> dict[str, str]:
+    for option in options:
+        if "=" not in option:
+            raise OptionError(
+                f"an option is written NAME=VALUE, as in stride=2, but came as {option!r}."
+            )
+    return dict(option.split("=", 1) for option in options)
+
+
+def _cases(
+    target: str | None, fault: str | None, typed: dict[str, str], seed: int
+) -> Iterator[Case]:
+    planted = find_fault(fault) if fault else None
+    if target and target.lower().endswith(".safetensors"):
+        stored = Case.load(target)
+        options = stored.layer.options | stored.layer.parse_options(typed)
+        cases = [replace(stored, layer=type(stored.layer)(**options))]
+    elif planted and (not target or _layers(target) == [planted.layer]):
+        yield planted.example(seed, **planted.layer.parse_options(typed))
+        return
+    else:
+        cases = [cls.example(seed, **cls.parse_options(typed)) for cls in _layers(target)]
+    for case in cases:
+        yield replace(case, layer=planted.plant(case.layer)) if planted else case
+
+
+def _layers(target: str | None) -> list[type[Layer]]:
+    if not target:
+        return list(LAYERS.values())
+    if target.lower().endswith(".py"):
+        return list(load_layers(Path(target)).values())
+    path, colon, name = target.rpartition(":")
+    if not colon:
+        return [LAYERS.find(name)]
+    defined = load_layers(Path(path))
+    return [defined[find_name(name, defined, f"layer in {path} called")]]
+
+
+def _show(console: Console, case: Case, report: Report, backend: str, brief: bool) -> None:
+    if brief and report:
+        text = Text(f"PASS  {case.layer!r}")
+    else:
+        shapes = ", ".join("None" if each is None else str(each.shape) for each in case.inputs)
+        text = Text(f"{case.layer!r} on {backend}, with inputs {shapes}\n{report}")
+    for word, style in _STYLES.items():
+        text.highlight_regex(f"(?m)^{word}", style)
+    console.print(text)
