@@ -111,7 +111,7 @@ def check_figure(rows: Sequence[tuple[str, Maps, Curve | None]]) -> "Figure":
             "backward",
             "finite differences",
             "error",
-            f"at {list(curve.index)}" if curve else " ",
+            f"error at {list(curve.index)}" if curve else " ",
         )
     ]
     height = 330 * len(rows) + 20
@@ -124,7 +124,7 @@ def check_figure(rows: Sequence[tuple[str, Maps, Curve | None]]) -> "Figure":
         for column, panel in enumerate(panels, start=1):
             x, y = figure.get_subplot(row, column)
             x.update(panel["layout"]["xaxis"])
-            y.update(panel["layout"]["yaxis"])
+            y.update(panel["layout"]["yaxis"], title=None)
             if y.scaleanchor:
                 y.scaleanchor = y.anchor
             for trace in panel["data"]:

@@ -18,7 +18,7 @@ def noisy_segmentation(
 def starting_parameters(potential: str, channels: int) -> list[Array]:
     """Pairwise parameters that smooth a picture with values in [-1, 1], and respect its edges."""
     if potential == "bilateral":
-        return [np.array([1.0, 0.1, 3.0, 0.4 * channels**0.5, 1.0])]
+        return [np.array([0.8, 0.05, 3.0, 0.2 * channels**0.5, 1.0])]
     if potential == "intensity":
         return [np.array([2.0, 0.4])]
     # Two units for each channel add up to the size of its difference, which weakens the link.

@@ -47,7 +47,11 @@ def pairwise_potential(
                 for j in range(width):
                     units = np.zeros((len(pairwise) // 2 + 1, widest))
                     pairwise_feature(image, units, offsets, n, o, i, j)
-                    kernel[n, o, i, j] = pairwise_function(pairwise, units, image.shape[1], form)
+                    if form == FREEFORM:
+                        perceptron(pairwise, units)
+                        kernel[n, o, i, j] = units[len(pairwise) // 2, 0]
+                    else:
+                        kernel[n, o, i, j] = gaussian(pairwise[0], units, image.shape[1], form)
 
 
 def pairwise_feature(
@@ -69,30 +73,30 @@ def contrast_of(units: Array, channels: int) -> float:
     return contrast
 
 
-def pairwise_function(pairwise: Array, units: Array, channels: int, form: int) -> float:
-    """From the feature to the strength of the link. The perceptron fills the rest of `units`."""
-    theta, distance = pairwise[0], units[0, channels]
-    strength = 0.0
-    if form == BILATERAL:
-        w1, w2, alpha, beta, gamma = theta[0, 0], theta[0, 1], theta[0, 2], theta[0, 3], theta[0, 4]
-        contrast = contrast_of(units, channels)
-        appearance = math.exp(-contrast / (2 * beta**2) - distance**2 / (2 * alpha**2))
-        smoothness = math.exp(-(distance**2) / (2 * gamma**2))
-        strength = w1 * appearance + w2 * smoothness
-    elif form == INTENSITY:
+def gaussian(theta: Array, units: Array, channels: int, form: int) -> float:
+    """The bilateral and intensity potentials: near and alike make a strong link."""
+    contrast, distance = contrast_of(units, channels), units[0, channels]
+    if form == INTENSITY:
         w1, beta = theta[0, 0], theta[0, 1]
-        likeness = math.exp(-contrast_of(units, channels) / (2 * channels * beta**2))
-        strength = w1 * likeness / distance**2
-    else:
-        for layer in range(len(pairwise) // 2):
-            weight, bias = pairwise[2 * layer], pairwise[2 * layer + 1]
-            for u in range(weight.shape[0]):
-                total = bias[0, u]
-                for v in range(weight.shape[1]):
-                    total += weight[u, v] * units[layer, v]
-                units[layer + 1, u] = total if total > 0 else LEAK * total
-        strength = units[len(pairwise) // 2, 0]
-    return strength
+        likeness = math.exp(-contrast / (2 * channels * beta**2))
+        weighted: float = w1 * likeness / distance**2
+        return weighted
+    w1, w2, alpha, beta, gamma = theta[0, 0], theta[0, 1], theta[0, 2], theta[0, 3], theta[0, 4]
+    appearance = math.exp(-contrast / (2 * beta**2) - distance**2 / (2 * alpha**2))
+    smoothness = math.exp(-(distance**2) / (2 * gamma**2))
+    blended: float = w1 * appearance + w2 * smoothness
+    return blended
+
+
+def perceptron(pairwise: Array, units: Array) -> None:
+    """The freeform potential. Each layer fills the next row of `units`."""
+    for layer in range(len(pairwise) // 2):
+        weight, bias = pairwise[2 * layer], pairwise[2 * layer + 1]
+        for u in range(weight.shape[0]):
+            total = bias[0, u]
+            for v in range(weight.shape[1]):
+                total += weight[u, v] * units[layer, v]
+            units[layer + 1, u] = total if total > 0 else LEAK * total
 
 
 def unary_composite(unary: Array, scribbles: Array, scores: Array, strength: float) -> None:
@@ -259,7 +263,7 @@ def pairwise_potential_backward(
                     pairwise_feature(image, units, offsets, n, o, i, j)
                     dstrength = dkernel[n, o, i, j]
                     if form == FREEFORM:
-                        pairwise_function(pairwise, units, channels, form)
+                        perceptron(pairwise, units)
                         perceptron_backward(pairwise, units, dstrength, dpairwise, dunits)
                     else:
                         gaussian_backward(

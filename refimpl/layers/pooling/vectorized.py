@@ -16,11 +16,8 @@ def pixel_numbers(xp: ModuleType, windows: Windows) -> Array:
 
 
 def max_pool_forward(xp: ModuleType, x: Array, windows: Windows) -> tuple[Array, Array]:
-    canvas, numbers, taps = (
-        windows.pad(xp, x, -math.inf),
-        pixel_numbers(xp, windows),
-        windows.taps(),
-    )
+    canvas = windows.pad(xp, x, -math.inf)
+    numbers, taps = pixel_numbers(xp, windows), windows.taps()
     y = canvas[taps[0]]
     for tap in taps[1:]:
         y = xp.maximum(y, canvas[tap])
