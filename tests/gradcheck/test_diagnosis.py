@@ -1,0 +1,121 @@
+"""The same bugs in a small input, checked in full, and in a large one, which is sampled."""
+
+import numpy as np
+import pytest
+
+from refimpl import check_gradients
+from tests.data import zoo
+from tests.gradcheck.functions import normal, tanh_backward
+
+
+def changed(index, factor):
+    def change(dx):
+        dx[index] *= factor
+        return dx
+
+    return change
+
+
+BUGS = [
+    ("sign", np.negative, "minus the true gradient"),
+    ("scale", lambda dx: dx / 3, "1/N times the true gradient, N = 3"),
+    ("scale", lambda dx: dx * 1.3, "1.3 times"),
+    ("transposed", lambda dx: dx.swapaxes(2, 3), "axes 2 and 3 swapped"),
+    (
+        "transposed",
+        lambda dx: dx.swapaxes(0, 1).reshape(dx.shape),
+        "axes 0 and 1 swapped, then reshaped",
+    ),
+    ("flipped", lambda dx: dx[:, :, ::-1, ::-1], "reversed along axes 2 and 3"),
+    ("flipped", lambda dx: dx[::-1], "reversed along axis 0"),
+    ("shifted", lambda dx: np.roll(dx, 1, axis=3), "by +1 along axis 3"),
+    (
+        "shifted",
+        lambda dx: np.pad(dx[:, :, 2:], [(0, 0), (0, 0), (0, 2), (0, 0)]),
+        "by -2 along axis 2",
+    ),
+    ("border", changed(np.s_[..., -1], 0), "only in the last column"),
+    ("border", changed(np.s_[..., 0, :], 1.01), "only in the first row"),
+    ("sparse", changed((1, 1, 2, 3), 1.01), "only in one element"),
+    ("sparse", changed((-1, -1, -1, -1), 0), "only in one element"),
+    ("sparse", changed(([0, 1, 2], 0, 2, 2), 0), "only in 3 elements"),
+    ("non-finite", changed((1, 1, 2, 3), np.nan), "NaN"),
+    ("shape", lambda dx: dx[0], "Backward gave shape (2,"),
+    ("", changed(1, 0), "only at index 1 of axis 0"),
+    ("", np.zeros_like, "only zeros"),
+    ("", lambda dx: dx * (1 + normal(*dx.shape, seed=5)), ""),
+]
+
+
+@pytest.mark.parametrize("side", [5, 32], ids=["in-full", "sampled"])
+@pytest.mark.parametrize(("cause", "change", "evidence"), BUGS)
+def test_the_cause_and_its_evidence(side, cause, change, evidence):
+    x = normal(3, 2, side, side)
+    report = check_gradients(np.tanh, lambda g, x: change(tanh_backward(g, x)), [x])
+    assert (report.verdict, report.wrong, report.cause) == ("fail", (0,), cause), report
+    assert evidence in report.gradients[0].evidence
+    assert report.sampled == (side == 32 and cause != "shape")
+
+
+@pytest.mark.parametrize(
+    ("cause", "upstream"),
+    [("ignores-upstream", np.ones_like), ("nonlinear-in-upstream", np.abs), ("", np.square)],
+)
+def test_misuse_of_the_upstream_gradient(cause, upstream):
+    report = check_gradients(np.tanh, lambda g, x: tanh_backward(upstream(g), x), [normal(3, 4)])
+    assert (report.verdict, report.cause) == ("fail", cause)
+
+
+def test_one_of_two_outputs_is_not_accumulated():
+    report = check_gradients(
+        lambda x: (x * x, np.sin(x)), lambda g, x: g[1] * np.cos(x), [normal(4)]
+    )
+    assert report.cause == "not-accumulated"
+    assert "output 1" in str(report)
+
+
+def test_a_buffer_that_is_never_cleared():
+    total = np.zeros(3)
+    report = check_gradients(
+        np.tanh, lambda g, x: np.add(total, tanh_backward(g, x), out=total), [normal(3)]
+    )
+    assert (report.verdict, report.cause) == ("fail", "")
+    assert "not cleared" in str(report)
+
+
+def test_a_flipped_kernel_is_described_though_dx_is_not_itself_flipped():
+    inputs = [normal(1, 2, 4, 5), normal(2, 2, 3, 3), normal(2)]
+    report = check_gradients(zoo.conv, lambda *arrays: zoo.conv_back(*arrays, bug="flip"), inputs)
+    assert "if it read w reversed along axes 2 and 3" in str(report)
+
+
+def test_a_lone_number_is_not_called_a_multiple():
+    assert check_gradients(np.sin, lambda g, x: g * np.sin(x), [0.4]).cause == ""
+    assert check_gradients(np.sin, lambda g, x: g * np.cos(x) / 2, [0.4]).cause == "scale"
+
+
+def test_a_missing_gradient_and_an_unsummed_one():
+    inputs = [normal(3, 4), normal(4)]
+    assert check_gradients(np.add, lambda g, a, b: g, inputs).cause == "shape"
+    report = check_gradients(np.add, lambda g, a, b: (g, g), inputs)
+    assert (report.wrong, "needs its gradient summed" in str(report)) == ((1,), True)
+
+
+def test_a_mask_that_backward_draws_again():
+    rng = np.random.default_rng(0)
+    keep = rng.random(20) < 0.5
+    report = check_gradients(
+        lambda x: x * keep, lambda g, x: g * (rng.random(20) < 0.5), [normal(20)]
+    )
+    assert report.wrong == (0,)
+
+
+def test_one_element_in_100_000_is_located():
+    x = normal(1000, 100)
+    report = check_gradients(np.square, lambda g, x: changed((617, 42), 1.01)(2 * g * x), [x])
+    assert (report.cause, report.gradients[0].worst.index) == ("sparse", (617, 42))
+
+
+def test_a_sampled_pass_says_so():
+    report = check_gradients(np.tanh, tanh_backward, [normal(5000)])
+    assert (report.verdict, report.sampled, "sampled" in str(report)) == ("pass", True, True)

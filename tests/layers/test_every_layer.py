@@ -1,0 +1,234 @@
+"""One suite for all of refimpl.LAYERS. Nothing here knows any layer by name."""
+
+import sys
+
+import ml_dtypes
+import numpy as np
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+import refimpl
+from refimpl.core.description import describe
+from tests.support.cases import (
+    assert_close,
+    assert_same_results,
+    cases,
+    differentiable,
+    kinds,
+    results,
+    with_reals,
+)
+
+quick = settings(max_examples=10)
+
+
+@given(data=st.data())
+def test_agrees_with_the_loops(cls, derived, data):
+    case = data.draw(cases(cls))
+    assert_same_results(results(case, derived), results(case, "loops"), 1e-10)
+
+
+@quick
+@given(data=st.data())
+def test_agrees_with_the_loops_on_ties_and_zeros(cls, derived, data):
+    case = with_reals(data.draw(cases(cls)), np.round, changed=["float"])
+    assert_same_results(results(case, derived), results(case, "loops"), 1e-10)
+
+
+@given(data=st.data(), special=st.sampled_from([np.nan, np.inf, -np.inf]))
+def test_agrees_with_the_loops_on_nan_and_inf(cls, derived, data, special):
+    case = data.draw(cases(cls))
+    rng = np.random.default_rng(data.draw(st.integers(0, 999)))
+
+    def spoil(array):
+        array = np.array(array)
+        if array.size and rng.random() < 0.4:
+            array.flat[rng.integers(array.size, size=2)] = special
+        return array
+
+    case = with_reals(case, spoil, changed=["float"])
+    assert_same_results(results(case, derived), results(case, "loops"), 1e-10)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "scale"), [("f8", 1e200), ("f8", 1e-200), ("f4", 1e25), ("f4", 1e-25)]
+)
+@settings(max_examples=5)
+@given(data=st.data())
+def test_agrees_with_the_loops_on_a_huge_or_tiny_input(cls, derived, data, dtype, scale):
+    case = data.draw(cases(cls))
+    first = case.inputs[kinds(case).index("float")]
+    case = with_reals(case, lambda a: (a * scale if a is first else a).astype(dtype))
+    actual, expected = results(case, derived), results(case, "loops")
+    for name in expected:
+        # A saturated gate's slope is rounding error, which the huge input then multiplies.
+        floor = max(scale, 1) if name.startswith("grad") else 1
+        assert_close(actual[name], expected[name], 1e-10 if dtype == "f8" else 1e-4, name, floor)
+
+
+@settings(max_examples=8)
+@given(data=st.data())
+def test_finite_differences_agree(cls, data):
+    case = data.draw(cases(cls))
+    assume(differentiable(case.layer.forward(*case.inputs)))
+    assume(all(np.isfinite(array).all() for array in results(case, "numpy").values()))
+    report = refimpl.check_layer(case.layer, case.inputs, max_elements=64)
+    assert report.verdict == "pass", report
+
+
+def test_the_loops_of_the_example_pass_the_checker(cls):
+    case = cls.example()
+    assert refimpl.check_layer(case.layer, case.inputs, backend="loops").verdict == "pass"
+
+
+@quick
+@given(data=st.data())
+def test_float32_stays_float32(cls, backend, data):
+    case = with_reals(data.draw(cases(cls)), lambda a: a.astype(np.float32))
+    exact = results(with_reals(case, lambda a: a.astype(np.float64)), "loops")
+    for name, array in results(case, backend).items():
+        assert array.dtype == (np.float32 if exact[name].dtype.kind == "f" else np.int64), name
+        assert_close(array, exact[name], 1e-4, name)
+        if backend == "loops":  # they compute in float64, and round once
+            np.testing.assert_array_equal(array, exact[name].astype(array.dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_half_precision_is_rounded_once(cls, dtype):
+    case = with_reals(cls.example(), lambda a: a.astype(dtype))
+    exact = results(with_reals(case, lambda a: a.astype(np.float64)), "loops")
+    for name, array in results(case, "numpy").items():
+        assert array.dtype == (dtype if exact[name].dtype.kind == "f" else np.int64), name
+        assert_close(array, exact[name], float(ml_dtypes.finfo(dtype).eps), name)
+
+
+LAYOUTS = {
+    "transposed": lambda a: np.array(a, order="F"),
+    "strided": lambda a: np.stack([a, a], axis=-1)[..., 0],
+    "reversed": lambda a: np.flip(np.flip(a).copy()),
+    "broadcast": lambda a: np.broadcast_to(a[:1], a.shape) if a.ndim else a,
+    "big-endian": lambda a: a.astype(">f8"),
+}
+
+
+@quick
+@given(data=st.data(), layout=st.sampled_from(list(LAYOUTS)))
+def test_memory_layout_does_not_matter(cls, backend, data, layout):
+    case = with_reals(data.draw(cases(cls)), LAYOUTS[layout])
+    plain = with_reals(case, lambda a: np.array(a, np.float64, order="C"))
+    assert_same_results(results(case, backend), results(plain, backend), 1e-12)
+
+
+@quick
+@given(data=st.data())
+def test_nothing_given_is_changed_or_handed_back(cls, backend, data):
+    case = data.draw(cases(cls))
+    given_arrays = [array for array in (*case.inputs, *case.grad_outputs) if array is not None]
+    copies = [array.copy() for array in given_arrays]
+    found = list(results(case, backend).values())
+    for array, copy in zip(given_arrays, copies, strict=True):
+        np.testing.assert_array_equal(array, copy)
+        assert array.flags.writeable
+    for i, array in enumerate(found):
+        assert array.flags.writeable
+        assert not any(np.shares_memory(array, other) for other in given_arrays + found[:i])
+
+
+@quick
+@given(data=st.data())
+def test_propagate_down_selects_the_gradients(cls, backend, data):
+    case = data.draw(cases(cls))
+    run = case.layer.forward(*case.inputs, backend=backend)
+    assume(differentiable(run))
+    flags = data.draw(st.tuples(*[st.booleans()] * len(case.inputs)))
+    everything = run.backward(*case.grad_outputs)
+    chosen = run.backward(*case.grad_outputs, propagate_down=flags)
+    for array, kind, flag, full, got in zip(
+        case.inputs, kinds(case), flags, everything, chosen, strict=True
+    ):
+        assert (full is None) == (array is None or kind != "float")
+        if flag and full is not None:
+            np.testing.assert_array_equal(got, full)
+        else:
+            assert got is None
+
+
+def lines_run(function):
+    count = 0
+
+    def trace(frame, event, argument):
+        nonlocal count
+        if not frame.f_code.co_filename.endswith("loops.py"):
+            return None
+        count += event == "line"
+        return trace
+
+    before = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        function()
+    finally:
+        sys.settrace(before)
+    return count
+
+
+def test_propagate_down_skips_the_work_of_the_loops(cls):
+    case = cls.example()
+    run = case.layer.forward(*case.inputs, backend="loops")
+    flags = [i != kinds(case).index("float") for i in range(len(case.inputs))]
+    fewer = lines_run(lambda: run.backward(*case.grad_outputs, propagate_down=flags))
+    assert fewer < lines_run(lambda: run.backward(*case.grad_outputs))
+
+
+def test_device_arrays_give_device_arrays(cls, cupy):
+    case = cls.example()
+    send = lambda arrays: [None if a is None else cupy.asarray(a) for a in arrays]  # noqa: E731
+    run = case.layer.forward(*send(case.inputs), backend="cupy", strict=True)
+    gradients = [g for g in run.backward(*send(case.grad_outputs)) if g is not None]
+    found = [*run.outputs, *run.saved.values(), *gradients]
+    for array, expected in zip(found, results(case, "loops").values(), strict=True):
+        assert isinstance(array, cupy.ndarray)
+        assert_close(array.get(), expected, 1e-10)
+
+
+def test_the_example_is_small_seeded_and_described(cls):
+    first, again, other = cls.example(seed=0), cls.example(seed=0), cls.example(seed=1)
+    arrays = [array for array in first.inputs if array is not None]
+    assert 0 < sum(array.size for array in arrays) <= 100
+    assert_same_results(results(again, "numpy"), results(first, "numpy"), 0)
+    assert not np.array_equal(
+        results(other, "numpy")["output.0"], results(first, "numpy")["output.0"]
+    )
+    layer = describe(cls)
+    assert layer.summary.endswith(".")
+    assert cls.forward_formulas
+    assert cls.backward_formulas
+    assert all(option.help for option in layer.options)
+
+
+@pytest.mark.parametrize(("bad", "named"), [(1j, "complex"), ("text", "text"), (None, "objects")])
+def test_an_array_that_is_not_real_is_refused(cls, bad, named):
+    case = cls.example()
+    for i, array in enumerate(case.inputs):
+        inputs = [*case.inputs[:i], np.full(array.shape, bad), *case.inputs[i + 1 :]]
+        with pytest.raises(refimpl.InputError, match=f"^{cls.__name__}: .*{named}"):
+            case.layer.forward(*inputs)
+
+
+@given(data=st.data())
+def test_a_wrong_shape_is_refused_or_means_the_same_to_both_versions(cls, data):
+    case = data.draw(cases(cls))
+    inputs = list(case.inputs)
+    i = data.draw(st.sampled_from([i for i, array in enumerate(inputs) if array is not None]))
+    shape = list(inputs[i].shape)
+    at = data.draw(st.integers(0, len(shape)))
+    shape[at : at + 1] = data.draw(st.lists(st.integers(0, 4), max_size=2))
+    inputs[i] = np.resize(inputs[i], shape)
+    try:
+        outputs = case.layer.forward(*inputs).outputs
+    except refimpl.InputError as error:
+        assert str(error).startswith(f"{cls.__name__}: ")  # noqa: PT017
+        return
+    changed = refimpl.Case(case.layer, tuple(inputs), tuple(np.ones(y.shape) for y in outputs))
+    assert_same_results(results(changed, "numpy"), results(changed, "loops"), 1e-10)

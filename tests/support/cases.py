@@ -1,0 +1,78 @@
+"""Cases drawn by Hypothesis from each layer's own description, and ways to compare results."""
+
+from dataclasses import replace
+
+import numpy as np
+from hypothesis import reject
+from hypothesis import strategies as st
+
+from refimpl import Draw, OptionError
+from refimpl.core.draw import draw_case
+from refimpl.core.inputs import spread
+
+
+class HypothesisDraw(Draw):
+    def __init__(self, draw):
+        super().__init__(draw(st.integers(0, 2**16)))
+        self.draw = draw
+
+    def integer(self, example, least, most):
+        # Sampled, since `integers` favours its lower bound, and that is an empty batch.
+        return self.draw(st.sampled_from([example, *range(most, least - 1, -1)]))
+
+    def values(self, *shape):
+        return self.rng.standard_normal(shape)
+
+
+@st.composite
+def cases(draw, cls, **options):
+    try:
+        return draw_case(cls, HypothesisDraw(draw), options)
+    except OptionError:
+        reject()
+
+
+def kinds(case):
+    return [each.kind for _, each in spread(case.layer.declared_inputs(), len(case.inputs))]
+
+
+def with_reals(case, change, changed=("float", "statistic"), upstream=True):
+    """The case with `change` applied to each array of real numbers."""
+    inputs = tuple(
+        np.asarray(change(array)) if array is not None and kind in changed else array
+        for array, kind in zip(case.inputs, kinds(case), strict=True)
+    )
+    grad_outputs = tuple(np.asarray(change(g)) if upstream else g for g in case.grad_outputs)
+    return replace(case, inputs=inputs, grad_outputs=grad_outputs)
+
+
+def differentiable(run):
+    return all(output.dtype.kind != "i" for output in run.outputs)
+
+
+def results(case, backend):
+    """Everything that a backend computes for a case, by name."""
+    run = case.layer.forward(*case.inputs, backend=backend, strict=True)
+    found = {f"output.{i}": output for i, output in enumerate(run.outputs)}
+    found |= {f"saved.{name}": array for name, array in run.saved.items()}
+    if differentiable(run):
+        gradients = run.backward(*case.grad_outputs)
+        assert len(gradients) == len(case.inputs)
+        found |= {f"grad_input.{i}": g for i, g in enumerate(gradients) if g is not None}
+    return found
+
+
+def assert_close(actual, expected, tolerance, name="", floor=1.0):
+    """To within `tolerance` of the largest value, with NaN and inf in the very same places."""
+    actual, expected = np.asarray(actual, np.float64), np.asarray(expected, np.float64)
+    assert actual.shape == expected.shape, name
+    largest = np.abs(expected[np.isfinite(expected)]).max(initial=floor)
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * largest, err_msg=name)
+
+
+def assert_same_results(actual, expected, tolerance):
+    assert list(actual) == list(expected)
+    for name in expected:
+        assert isinstance(actual[name], np.ndarray), name
+        assert actual[name].dtype == expected[name].dtype, name
+        assert_close(actual[name], expected[name], tolerance, name)
