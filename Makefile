@@ -1,0 +1,51 @@
+# Every target sets up what it needs, in a virtual environment.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# The tests are many and small, so they share the cores as processes, not as BLAS threads.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadgroup
+SLOW := tests/browser tests/peers tests/install
+
+.PHONY: run test test-all lint format docs bench
+
+run: $(VENV)/base
+	$(BIN)/refimpl serve $(ARGS)
+
+test: $(VENV)/test
+	$(PYTEST) $(addprefix --ignore=,$(SLOW)) $(ARGS)
+
+# Also needs Chromium and git, on Linux.
+test-all: test $(VENV)/dev $(VENV)/peers
+	$(PYTEST) $(SLOW)
+
+# Also needs Node.js.
+lint: $(VENV)/dev node_modules
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/hadolint Dockerfile
+	npm run --silent lint
+
+format: $(VENV)/dev
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+docs: $(VENV)/base
+	$(BIN)/python -m refimpl.manual docs
+
+bench: $(VENV)/peers
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m tests.benchmarks.checker $(ARGS)
+
+$(VENV)/base: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/test $(VENV)/dev $(VENV)/peers: $(VENV)/base
+	$(BIN)/python -m pip install --quiet --editable ".[$(@F)]"
+	touch $@
+
+node_modules: package.json
+	npm install --no-package-lock --no-audit --no-fund
+	touch $@
