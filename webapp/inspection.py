@@ -57,7 +57,13 @@ def draw(settings: Settings) -> tuple[Case, str]:
     """The case, and the name of the input that it really has."""
     fault, options = settings.fault, dict(settings.options)
     name = settings.input or (RANDOM if fault else DEFAULT_PICTURE)
-    case, used_picture = _draw_within_limits(settings, name)
+    try:
+        case, used_picture = _draw_within_limits(settings, name)
+    except Exception:
+        if settings.input:
+            raise
+        # Nobody asked for a picture, and the layer may need other sizes. Any other error recurs.
+        case, used_picture = _draw_within_limits(settings, RANDOM)
     if fault and not used_picture:
         return fault.example(settings.seed, **options), RANDOM
     if fault:

@@ -14,7 +14,7 @@ from rich.text import Text
 from refimpl.core import LAYERS, Case, InputError, Layer, OptionError
 from refimpl.core.backends import require
 from refimpl.core.names import find_name
-from refimpl.core.usercode import load_layers
+from refimpl.core.usercode import is_users, load_layers
 from refimpl.faults import find_fault
 from refimpl.gradcheck import Report, check_layer
 
@@ -34,29 +34,37 @@ def check(
         list[str] | None,
         typer.Option("--option", "-o", metavar="NAME=VALUE", help="Set an option, as in stride=2."),
     ] = None,
-    backend: Annotated[str, typer.Option(help="loops, numpy, cupy or numba.")] = "numpy",
+    backend: Annotated[
+        str | None,
+        typer.Option(
+            help="loops, numpy, cupy or numba. Default: numpy, or each version in your file."
+        ),
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, help="For the inputs and upstream gradients.")] = 0,
     fault: Annotated[str | None, typer.Option(help="Plant a bug from the catalogue.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
     """Check a layer's backward pass against finite differences."""
-    backend = require(backend)
+    backend = require(backend) if backend else None
     if everything == bool(target or fault):
         raise InputError("name one layer, as in `refimpl check Tanh`, or else give --all.")
-    cases = list(_cases(target, fault, _split(options or []), seed))
-    several = everything or len(cases) > 1
+    jobs = [
+        (case, each)
+        for case in _cases(target, fault, _split(options or []), seed)
+        for each in ([backend] if backend else _versions(type(case.layer)))
+    ]
+    several = everything or len(jobs) > 1
 
     console = Console(soft_wrap=True)
     reports = []
-    for case in cases:
-        report = check_layer(case.layer, case.inputs, backend, seed)
-        reports.append(report)
+    for case, each in jobs:
+        reports.append(check_layer(case.layer, case.inputs, each, seed))
         if not as_json:
-            _show(console, case, report, backend, brief=several)
+            _show(console, case, reports[-1], each, brief=several)
     if as_json:
         entries = [
-            {"layer": case.layer.name, "backend": backend, "seed": seed} | report.to_dict()
-            for case, report in zip(cases, reports, strict=True)
+            {"layer": case.layer.name, "backend": each, "seed": seed} | report.to_dict()
+            for (case, each), report in zip(jobs, reports, strict=True)
         ]
         print(json.dumps(entries if several else entries[0], indent=2))
     elif several:
@@ -66,6 +74,14 @@ def check(
     elif fault:
         print(f"\nThe planted bug: {find_fault(fault).explanation}")
     raise typer.Exit(0 if all(reports) else 1)
+
+
+def _versions(cls: type[Layer]) -> list[str]:
+    """The backends to check. For a user's layer, a pass must not leave wrong loops unseen."""
+    if not is_users(cls):
+        return ["numpy"]
+    backends = ["numpy"] * bool(cls.forward_vectorized or cls.backward_vectorized)
+    return backends + ["loops"] * bool(cls.forward_loops or cls.backward_loops)
 
 
 def _split(options: list[str]) -> dict[str, str]:
@@ -108,7 +124,7 @@ def _layers(target: str | None) -> list[type[Layer]]:
 
 def _show(console: Console, case: Case, report: Report, backend: str, brief: bool) -> None:
     if brief and report:
-        text = Text(f"PASS  {case.layer!r}")
+        text = Text(f"PASS  {case.layer!r} on {backend}")
     else:
         shapes = ", ".join("None" if each is None else str(each.shape) for each in case.inputs)
         text = Text(f"{case.layer!r} on {backend}, with inputs {shapes}\n{report}")

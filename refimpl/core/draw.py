@@ -6,7 +6,7 @@ explores all the others.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -14,6 +14,8 @@ import numpy as np
 from .arrays import Array, Shape
 from .case import Case
 from .errors import DefinitionError, InputError, LimitError, OptionError, about
+from .functions import arguments
+from .inputs import Input
 from .options import Option, options_of
 
 if TYPE_CHECKING:
@@ -105,20 +107,50 @@ class Draw:
     def afford(self, shape: Shape) -> int:
         """The number of elements of this shape, if it is within the limit."""
         count = math.prod(shape)
-        if count > self.limit:
+        if math.prod(n or 1 for n in shape) > self.limit:  # an empty array may be too long too
             raise LimitError(
-                f"these options need an array of shape {shape}, with {count:,} elements. "
-                f"The limit here is {self.limit:,}."
+                f"these options need an array of shape {shape}. "
+                f"The limit here is {self.limit:,} elements."
             )
         return count
+
+
+def plain_inputs(declared: Sequence[Input], draw: Draw) -> list[Array]:
+    """Inputs for a layer that says no more of them than their kinds and axes."""
+    lengths: dict[str, int] = {}
+    unnamed: Shape = draw.batch(3), draw.extent(4)  # the shape of inputs that name no axis
+    arrays: list[Array] = []
+    for each in declared:
+        before, after, open_ended = each.ends
+        for axis in (*before, *after):
+            lengths.setdefault(axis, draw.extent(3 + len(lengths) % 2))
+        middle = unnamed[min(len(before + after), 1) :] if open_ended else ()
+        shape = (*map(lengths.__getitem__, before), *middle, *map(lengths.__getitem__, after))
+        if each.kind == "index":
+            arrays.append(draw.indices(shape, 3))
+        elif each.kind == "mask":
+            arrays.append(draw.mask(shape, 0.7))
+        else:
+            arrays.append(draw.values(*shape) if arrays else draw.data(*shape))
+        lengths |= each.lengths(arrays[-1])  # a picture has its own size
+        unnamed = unnamed if before or after else arrays[-1].shape
+    return arrays
 
 
 def draw_case(cls: "type[Layer]", draw: Draw, fixed: Mapping[str, object] | None = None) -> Case:
     """A case of this layer. The options in `fixed` are not drawn."""
     layer = _draw_layer(cls, draw, fixed or {})
     with about(layer.name):
-        inputs = tuple(layer.draw_inputs(draw))
-        for shape in layer.prepare(inputs)[1].shapes.values():
+        drawn = cls.draw_inputs(**arguments(cls.draw_inputs, {"self": layer, "draw": draw}))  # type: ignore[arg-type]
+        if not isinstance(drawn, list | tuple):
+            raise DefinitionError("draw_inputs must return a list, with an array for each input.")
+        try:
+            inputs, plan = layer.prepare(drawn)
+        except InputError as error:
+            if draw.used_picture:
+                raise
+            raise InputError(f"{error} These inputs come from the layer's draw_inputs.") from None
+        for shape in plan.shapes.values():
             draw.afford(shape or ())
     outputs = layer.forward(*inputs, backend="numpy", strict=False).outputs
     return Case(layer, inputs, tuple(draw.values(*output.shape) for output in outputs))

@@ -13,6 +13,7 @@ import numpy as np
 from . import compiled, device
 from .arrays import FLOAT32, FLOAT64, Array, DType, Shape, convert, is_float
 from .backends import Version
+from .definition import rebound
 from .errors import DefinitionError
 from .functions import arguments, parameters
 
@@ -39,6 +40,11 @@ def run_loops(
     if not asked.keys() & filled.keys():
         raise DefinitionError(
             f"{version.function.__name__} must ask for a zeroed array to fill: {', '.join(filled)}."
+        )
+    for name in rebound(version.function) & asked.keys() & filled.keys():
+        raise DefinitionError(
+            f"{version.function.__name__} assigns to {name}, and so loses the array that it must "
+            f"fill. Write to its cells: {name}[i] = ..., or {name}[()] = ... for a lone number."
         )
     given = {name: _prepare(arrays[name], FLOAT64, "C") for name in arrays if name in asked}
     seen = {

@@ -22,8 +22,8 @@ def arguments(function: Function, offered: Mapping[str, object]) -> dict[str, ob
         if name not in offered and parameter.default is parameter.empty:
             raise DefinitionError(
                 f"{function.__name__} asks for {name!r}, but the names on offer are "
-                f"{', '.join(offered)}. Name further inputs in the class, as in "
-                'inputs = ("x", "weight").'
+                f"{', '.join(offered)}. Use one of those, or name your own arrays in the class, "
+                'as in inputs = ("x", "weight") and outputs = ("out",).'
             )
     return {name: offered[name] for name in parameters(function) if name in offered}
 

@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import Literal
 
 from .arrays import Array, as_indices, as_mask, as_real
-from .errors import InputError
+from .errors import DefinitionError, InputError
+from .names import unknown_name
 
 _READERS = {"float": as_real, "statistic": as_real, "index": as_indices, "mask": as_mask}
 
@@ -26,8 +27,12 @@ class Input:
     many: bool = False  # the last input may stand for one or more arrays, passed on as a tuple
     heatmap: bool = False  # each plane scores positions, so pictures mark its peak
 
+    def __post_init__(self) -> None:
+        if self.kind not in _READERS:
+            raise DefinitionError(unknown_name(self.kind, _READERS, "kind of input"))
+
     @cached_property
-    def _ends(self) -> tuple[list[str], list[str], bool]:
+    def ends(self) -> tuple[list[str], list[str], bool]:
         """The names before "..." and after it, and whether it is there."""
         first, dots, last = self.axes.partition("...")
         before, after = ([a.strip() for a in end.split(",") if a.strip()] for end in (first, last))
@@ -35,7 +40,7 @@ class Input:
 
     def lengths(self, array: Array) -> Iterator[tuple[str, int]]:
         """The name and length of each named axis of `array`."""
-        before, after, open_ended = self._ends
+        before, after, open_ended = self.ends
         needed = len(before) + len(after)
         if array.ndim < needed or (array.ndim > needed and not open_ended):
             count = f"{'at least ' * open_ended}{needed} {'axis' if needed == 1 else 'axes'}"

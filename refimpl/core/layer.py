@@ -2,14 +2,14 @@
 
 import dataclasses
 import functools
-import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NoReturn, dataclass_transform
 
 from .arrays import Array
 from .backends import current_mode
 from .case import Case
-from .draw import Draw, draw_case
+from .definition import check_class, check_plan
+from .draw import Draw, draw_case, plain_inputs
 from .errors import DefinitionError, OptionError, about
 from .functions import Function, arguments
 from .inputs import Input, by_name, read_inputs
@@ -56,6 +56,8 @@ class Layer:
         self, *inputs: object, backend: str | None = None, strict: bool | None = None
     ) -> Run:
         """Run the layer. `backend` and `strict` override those of `refimpl.mode`."""
+        if not isinstance(self, Layer):
+            raise DefinitionError("forward belongs to a layer, not its class: Tanh().forward(x).")
         with about(self.name):
             mode = current_mode(backend, strict)
             return Run(self, *self.prepare(inputs), mode)
@@ -67,7 +69,7 @@ class Layer:
         if plan is None:
             return arrays, Plan()
         offered = {"self": self, **by_name(self.declared_inputs(), arrays)}
-        return arrays, plan(**arguments(plan, offered))
+        return arrays, check_plan(self, plan(**arguments(plan, offered)))
 
     # What a subclass may override, beside the passes.
 
@@ -76,8 +78,7 @@ class Layer:
 
     def draw_inputs(self, draw: Draw) -> Sequence[Array | None]:
         """Inputs that suit these options, for the example, the page and the tests."""
-        x = draw.data(draw.batch(3), draw.extent(4))
-        return [x, *(draw.values(*x.shape) for _ in self.inputs[1:])]
+        return plain_inputs(self.declared_inputs(), draw)
 
     # Descriptions.
 
@@ -102,6 +103,10 @@ class Layer:
         parsed = {}
         with about(cls.__name__):
             for key, value in typed.items():
+                if key not in known and key in vars(cls):
+                    raise OptionError(
+                        f"{key} is no option until it has a type: `{key}: float = 1.0`."
+                    )
                 name = find_name(key, known, "option", OptionError)
                 parsed[name] = known[name].parse(value) if isinstance(value, str) else value
         return parsed
@@ -120,7 +125,8 @@ class Layer:
         for names in ("inputs", "outputs", "saves", "forward_formulas", "backward_formulas"):
             if isinstance(getattr(cls, names), str | Input):  # ("x") for ("x",)
                 setattr(cls, names, (getattr(cls, names),))
-        _check_definition(cls)
+        with about(cls.__name__):
+            check_class(cls)
         documentation = cls.__doc__
         dataclasses.dataclass(frozen=True)(cls)
         cls.__doc__ = documentation
@@ -136,26 +142,6 @@ class Layer:
 
     def __delattr__(self, name: str) -> NoReturn:
         self.__setattr__(name, None)
-
-
-def _check_definition(cls: type[Layer]) -> None:
-    """Catch the mistakes that would otherwise surface far from their cause."""
-    passes = [
-        f"{way}_{style}" for way in ("forward", "backward") for style in ("loops", "vectorized")
-    ]
-    with about(cls.__name__):
-        for name, member in vars(cls).items():
-            looks_like_a_pass = name.partition("_")[0] in ("forward", "backward")
-            if looks_like_a_pass and callable(member) and name not in passes:
-                raise DefinitionError(
-                    f"{name} is not a pass that refimpl calls. Define {', '.join(passes)}, "
-                    "or some of them."
-                )
-        for name in inspect.get_annotations(cls):
-            if name in ("name", "options", "example", "forward", "prepare"):
-                raise DefinitionError(f"an option cannot be called {name!r}: Layer uses that name.")
-        if not cls.inputs or not cls.outputs:
-            raise DefinitionError("a layer needs at least one input and one output.")
 
 
 def _checking(init: Function) -> Function:

@@ -10,7 +10,7 @@ from .backends import Mode, Version, choose
 from .device import on_gpu
 from .errors import DefinitionError, GradientShapeError, InputError, NoGradientError, about
 from .execution import Result, run_loops, run_vectorized
-from .inputs import by_name, spread
+from .inputs import Input, by_name, spread
 from .plan import Plan, expect_shape
 
 if TYPE_CHECKING:
@@ -200,22 +200,21 @@ class Run:
             return gradients[: len(self.inputs)]
 
         views = self._plan.views
-        empty = []
-        for each in declared:
-            given = self._arrays[each.name]
-            shape: Any
-            if each.kind != "float":
-                shape = None
-            elif given is None:  # never filled, but compiled loops need an array of some shape
-                shape = views.get(each.name, (0,))
-            else:
-                shape = [array.shape for array in given] if each.many else given.shape
-            empty.append(Result(f"d{each.name}", shape))
+        empty = [Result(f"d{each.name}", self._gradient_shape(each)) for each in declared]
         views = {**{f"d{name}": view for name, view in views.items()}, **views}
         gradients = run_loops(version, arrays, constants, empty, views)
         if declared[-1].many:
             gradients += gradients.pop()
         return gradients[: len(self.inputs)]
+
+    def _gradient_shape(self, description: Input) -> Any:
+        """Of the zeros that the loops get to fill, or None for an input that has no gradient."""
+        given = self._arrays[description.name]
+        if description.kind != "float":
+            return None
+        if given is None:  # never filled, but compiled loops need an array of some shape
+            return self._plan.views.get(description.name, (0,))
+        return [array.shape for array in given] if description.many else given.shape
 
     def _check_gradients(self, gradients: list[Any], wanted: list[bool]) -> None:
         faults, messages = {}, []

@@ -39,10 +39,17 @@ def load_layers(path: Path) -> dict[str, type[Layer]]:
     return layers
 
 
+def is_users(cls: type[Layer]) -> bool:
+    """Whether `load_layers` loaded this layer."""
+    return cls.__module__.startswith(_PREFIX)
+
+
 def explain_error(error: Exception) -> str | None:
     """The message for an error that a user can mend, or None if it is a bug of ours."""
     if isinstance(error, RefimplError):
         return str(error)
+    if isinstance(error, MemoryError):
+        return f"there is not enough memory. {error}"
     if isinstance(error, SyntaxError) and error.filename:
         return f"{Path(error.filename).name}, line {error.lineno}: SyntaxError: {error.msg}"
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):

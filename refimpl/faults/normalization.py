@@ -7,6 +7,7 @@ import numpy as np
 from refimpl.core import Array, Shape
 from refimpl.layers import BatchNorm, LayerNorm, LocalResponseNorm, RMSNorm
 from refimpl.layers.normalization import vectorized as right
+from refimpl.layers.reductions import average
 
 from .fault import fault
 
@@ -55,7 +56,7 @@ def layer_norm_n_minus_one(
     dx, *others = right.layer_norm_backward(
         np, weight, normalized, inv_std, dy, True, True, True, axes
     )
-    through_variance = right.average(right.affine(dy, weight) * normalized, axes)
+    through_variance = average(np, right.affine(dy, weight) * normalized, axes)
     return dx - inv_std * normalized * through_variance / max(count - 1, 1), *others
 
 
@@ -64,8 +65,8 @@ def layer_norm_one_pass_variance(
     x: Array, weight: Array | None, bias: Array | None, axes: Shape, eps: float
 ) -> tuple[Array, Array, Array]:
     """The variance is mean(x²) − mean(x)², which cancels to nothing under a large offset."""
-    mean = right.average(x, axes)
-    inv_std = (np.maximum(right.average(x * x, axes) - mean**2, 0) + eps) ** -0.5
+    mean = average(np, x, axes)
+    inv_std = (np.maximum(average(np, x * x, axes) - mean**2, 0) + eps) ** -0.5
     return right.affine((x - mean) * inv_std, weight, bias), (x - mean) * inv_std, inv_std
 
 

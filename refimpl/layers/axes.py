@@ -49,10 +49,3 @@ def broadcasting(shape: Shape, **operands: Shape) -> dict[str, Array]:
 def draw_broadcastable(draw: Draw, shape: Shape) -> Shape:
     """A shape that broadcasts to `shape`. The example is `shape` itself."""
     return tuple(draw.choice(n, n, 1) for n in shape[draw.choice(0, 0, 1) :])
-
-
-def unbroadcast(gradient: Array, shape: Shape) -> Array:
-    """The backward pass of broadcasting: a value that was used many times gets their sum."""
-    padded = (1,) * (gradient.ndim - len(shape)) + shape
-    repeated = tuple(axis for axis, n in enumerate(padded) if n != gradient.shape[axis])
-    return (gradient.sum(axis=repeated) if repeated else gradient).reshape(shape)

@@ -21,6 +21,11 @@ class Windows:
     dilation: Pair = (1, 1)
     start: Pair = (0, 0)
 
+    def __post_init__(self) -> None:
+        rows, columns = (n + 2 * p for n, p in zip(self.image, self.padding, strict=True))
+        if rows * columns > 2**36:
+            raise InputError(f"with its padding, the image would be {rows:,} × {columns:,} pixels.")
+
     @classmethod
     def fit(
         cls,

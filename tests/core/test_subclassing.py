@@ -88,8 +88,21 @@ def test_propagate_down_needs_no_help_from_the_layer():
 
 
 def run_both(**members):
-    layer = type("Mine", (refimpl.Layer,), members)()
-    return layer.forward(np.ones(2)).backward(np.ones(2))
+    cls = type("Mine", (refimpl.Layer,), members)
+    cls.example()
+    return cls().forward(np.ones(2)).backward(np.ones(2))
+
+
+def rebinds_its_output(x, y):
+    y = x * x  # noqa: F841
+
+
+def adds_to_a_copy(x, y):
+    y = y + x
+
+
+def planning(result):
+    return {"forward_vectorized": identity, "plan": lambda x: result}
 
 
 def identity(x):
@@ -102,6 +115,19 @@ def identity(x):
         ({}, "neither forward_loops nor forward_vectorized"),
         ({"forward_vectorized": identity}, "neither backward_loops nor"),
         ({"forward": identity}, "forward is not a pass"),
+        ({"foward_loops": identity}, "foward_loops is not a pass"),
+        ({"forward_loops": rebinds_its_output}, r"assigns to y.*y\[i\] ="),
+        ({"forward_loops": adds_to_a_copy}, "assigns to y"),
+        ({"inputs": "a, b"}, "'a, b' is not one name"),
+        ({"inputs": ("x", "y")}, "'y' has two meanings"),
+        ({"__annotations__": {"x": int}}, "'x' has two meanings"),
+        (planning({"y": (2,)}), "plan must return refimpl.Plan"),
+        (planning(refimpl.Plan((2,))), "plan must return refimpl.Plan"),
+        (planning(refimpl.Plan({"out": (2,)})), "a shape for 'out', but the results are y"),
+        (planning(refimpl.Plan({"y": 2})), "a tuple of whole numbers"),
+        (planning(refimpl.Plan({"y": (1.5,)})), "a tuple of whole numbers"),
+        ({"draw_inputs": lambda self: None}, "draw_inputs must return a list"),
+        ({"draw_inputs": lambda self, draw: []}, "come from the layer's draw_inputs"),
         ({"forward_numpy": identity}, "Define forward_loops, forward_vectorized"),
         (
             {"forward_vectorized": lambda data: data},
@@ -120,6 +146,34 @@ def identity(x):
 def test_a_slip_in_the_definition_is_explained(members, message):
     with pytest.raises(refimpl.RefimplError, match=f"^Mine: .*{message}"):
         run_both(**members)
+
+
+def test_the_example_follows_the_kinds_and_axes_of_the_inputs():
+    class Pick(refimpl.Layer):
+        inputs = (
+            refimpl.Input("x", "samples, classes, rows, columns"),
+            refimpl.Input("labels", "samples", kind="index"),
+            refimpl.Input("keep", "samples", kind="mask"),
+        )
+
+        def plan(self):
+            pass
+
+        def forward_vectorized(self, x, labels, keep):
+            return x[np.arange(len(x)), labels] * keep[:, None, None]
+
+    assert [array.dtype.kind for array in Pick.example().inputs] == ["f", "i", "b"]
+    with pytest.raises(refimpl.RefimplError, match="no kind of input 'int'"):
+        refimpl.Input("labels", kind="int")
+
+
+def test_loops_may_take_a_view_of_what_they_fill():
+    def forward_loops(x, y):
+        y = y.reshape(-1)
+        y[0] = x.sum()
+
+    layer = type("Mine", (refimpl.Layer,), {"forward_loops": forward_loops})()
+    assert layer.forward([[1, 2]]).output.tolist() == [[3, 0]]
 
 
 def test_a_layer_cannot_write_to_its_inputs():

@@ -72,8 +72,10 @@ BAD_INPUTS = [
     (L.Attention(), [z(1, 1), z(2, 1), z(2, 1), [0, -np.inf]], "must be True or False"),
     (L.Attention(), [z(1, 1), z(2, 1), z(2, 1), z(1, 2)], "additive mask"),
     (L.MultiStageCRF(3, 1), [*CRF, z(2)], "5 numbers"),
-    (L.MultiStageCRF(3, 1), [*CRF[:2], np.full((1, 2, 2), 2), z(2, 2), z(5)],
+    (L.MultiStageCRF(3, 1), [*CRF[:2], np.full((1, 2, 2), 2), z(2, 2), np.ones(5)],
      "scribbles[0, 0, 0] is 2"),
+    (L.MultiStageCRF(3, 1, "intensity"), [*CRF, [1, 0]], "a Gaussian's width"),
+    (L.Conv2d(10**6, 10**6), [z(1, 1, 5, 5), z(1, 1, 3, 3)], "2,000,005 pixels"),
     (L.MultiStageCRF(3, 1, "freeform"), [*CRF, z(3, 2), z(3)], "give one number"),
 ]  # fmt: skip
 

@@ -78,6 +78,9 @@ CASES = [
     edge("the global average of huge pixels", L.GlobalAvgPool2d(), [image([HUGE, HUGE])], [HUGE]),
     edge("layer norm of huge values", L.LayerNorm(), [[1e300, -1e300]], [1, -1], [0, 0]),
     edge("layer norm of a huge constant", L.LayerNorm(), [[1e300] * 3], [0, 0, 0]),
+    edge("rms norm of tiny values", L.RMSNorm(eps=0), [[1e-170, -1e-170]], [1, -1]),
+    edge("rms norm of tiny float32", L.RMSNorm(eps=0), [np.float32([1e-22, -1e-22])], [1, -1],
+         tolerance=1e-6),
     edge("rms norm of huge values", L.RMSNorm(), [[1e300, -1e300]], [1, -1]),
     edge("batch norm of huge float32", L.BatchNorm(), [np.float32([[3e30], [1e30]])], [1, -1],
          tolerance=1e-6),
@@ -100,3 +103,23 @@ def test_edge_case(backend, layer, inputs, y, dx, dy, tolerance):
     if dx is not None:
         gradient = run.backward(np.resize(dy, run.output.shape))[0]
         np.testing.assert_allclose(gradient.ravel(), dx, rtol=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("layer", "shapes", "result"),
+    [
+        (L.Mean(0), [(10**6, 2)], lambda run: run.output),
+        (L.GlobalAvgPool2d(), [(1, 2, 1000, 1000)], lambda run: run.output),
+        (L.BatchNorm(momentum=1), [(10**6, 2), *[(2,)] * 4], lambda run: run.saved["running_mean"]),
+        (L.Add(), [(10**6, 2), (2,)], lambda run: run.backward(run.inputs[0])[1] / 10**6),
+        (
+            L.Linear(),
+            [(10**6, 2), (2, 2), (2,)],
+            lambda run: run.backward(run.inputs[0])[2] / 10**6,
+        ),
+    ],
+)
+def test_a_long_float32_sum_does_not_drift(layer, shapes, result):
+    inputs = [np.full(shape, 0.1, np.float32) for shape in shapes]
+    inputs[0] = np.moveaxis(np.moveaxis(inputs[0], 1, -1).copy(), -1, 1)  # channels last
+    np.testing.assert_allclose(result(layer.forward(*inputs)), 0.1, rtol=1e-6)

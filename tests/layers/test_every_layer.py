@@ -5,7 +5,7 @@ import sys
 import ml_dtypes
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, given, reject, settings
 from hypothesis import strategies as st
 
 import refimpl
@@ -33,6 +33,10 @@ def test_agrees_with_the_loops(cls, derived, data):
 @given(data=st.data())
 def test_agrees_with_the_loops_on_ties_and_zeros(cls, derived, data):
     case = with_reals(data.draw(cases(cls)), np.round, changed=["float"])
+    try:
+        case.layer.prepare(case.inputs)
+    except refimpl.InputError:
+        reject()  # a zero is not legal everywhere
     assert_same_results(results(case, derived), results(case, "loops"), 1e-10)
 
 
@@ -72,6 +76,7 @@ def test_agrees_with_the_loops_on_a_huge_or_tiny_input(cls, derived, data, dtype
 def test_finite_differences_agree(cls, data):
     case = data.draw(cases(cls))
     assume(differentiable(case.layer.forward(*case.inputs)))
+    assume(case.layer.options.get("ties") != "all")  # not a gradient, on purpose
     assume(all(np.isfinite(array).all() for array in results(case, "numpy").values()))
     report = refimpl.check_layer(case.layer, case.inputs, max_elements=64)
     assert report.verdict == "pass", report

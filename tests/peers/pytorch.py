@@ -27,6 +27,7 @@ def pool(function, layer, x, **options):
 
 
 def max_pool(layer, x):
+    assume(layer.ties == "first")
     y = pool(F.max_pool2d, layer, x, dilation=layer.dilation)
     assume(y.isfinite().all())  # for a window that misses the image, its backward writes elsewhere
     return y

@@ -1,4 +1,4 @@
-"""A student's file of layers: one right, one wrong and one broken."""
+"""A student's file of layers: right, wrong and broken."""
 
 import numpy as np
 
@@ -30,3 +30,19 @@ class Square(refimpl.Layer):
 class Broken(Square):
     def backward_vectorized(self, x, dy):
         return dy * x.slope
+
+
+class WrongLoops(refimpl.layers.Tanh):
+    def backward_loops(self, dy, dx):
+        for i in range(len(dx)):
+            dx[i] = dy[i]
+
+
+class FixedWidth(refimpl.Layer):
+    gain = 1.0
+
+    def forward_vectorized(self, x):
+        return x @ np.ones((4, 2))
+
+    def backward_vectorized(self, dy):
+        return dy @ np.ones((2, 4))

@@ -130,4 +130,5 @@ def test_a_users_layers_get_pages(client, registry):
     assert "since it has no numpy version" in page.text
     assert "Cubes &lt;b&gt;each" in page.text
     assert verdict_of(client.get("/layers/Square")) == "fail"
+    assert verdict_of(client.get("/layers/FixedWidth")) == "pass"  # a picture would not fit
     assert "student.py, line 32" in client.get("/layers/Broken").text

@@ -5,7 +5,7 @@ from types import ModuleType
 
 from refimpl.core import Array, Shape
 
-from ..axes import unbroadcast
+from ..reductions import total, unbroadcast
 
 Gradients = tuple[Array | None, ...]
 
@@ -26,7 +26,7 @@ def linear_backward(
     dy = as_rows(dy)
     dx = xp.matmul(dy, weight).reshape(x.shape) if need_dx else None
     dweight = xp.matmul(dy.T, as_rows(x)) if need_dweight else None
-    dbias = dy.sum(axis=0) if need_dbias else None
+    dbias = total(dy, 0) if need_dbias else None
     return dx, dweight, dbias
 
 

@@ -6,7 +6,7 @@ from types import ModuleType
 from refimpl.core import Array, Shape
 
 from ..activation.vectorized import softmax_backward, softmax_forward
-from ..axes import unbroadcast
+from ..reductions import unbroadcast
 
 
 def hide(xp: ModuleType, a: Array, fill: float, mask: Array | None, causal: bool) -> Array:

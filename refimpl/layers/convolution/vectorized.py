@@ -9,6 +9,7 @@ from types import ModuleType
 
 from refimpl.core import Array
 
+from ..reductions import total
 from ..windows import Windows
 
 Gradients = tuple[Array | None, Array | None, Array | None]
@@ -80,7 +81,7 @@ def conv_backward(
     if need_dweight:
         dweight = correlate(im2col(xp, x, windows, groups), dy, weight, groups)
     if need_dbias:
-        dbias = dy.sum(axis=(0, 2, 3))
+        dbias = total(dy, (0, 2, 3))
     return dx, dweight, dbias
 
 
@@ -104,5 +105,5 @@ def conv_transpose_backward(
     if need_dweight:
         dweight = correlate(columns, x, weight, groups)
     if need_dbias and bias is not None:
-        dbias = dy.sum(axis=(0, 2, 3) if bias.ndim == 1 else 0)
+        dbias = total(dy, (0, 2, 3) if bias.ndim == 1 else 0)
     return dx, dweight, dbias

@@ -7,6 +7,7 @@ import numpy as np
 
 from refimpl.core import Array, Draw, Input, InputError, Layer, OptionError, Plan, option
 from refimpl.core.arrays import refuse_where
+from refimpl.core.device import to_host
 from refimpl.core.plan import expect_shape
 
 from ..windows import Windows
@@ -116,6 +117,9 @@ class MultiStageCRF(Layer):
                     f"the {self.potential} potential takes one pairwise vector of {len(names)} "
                     f"numbers ({', '.join(names)}), but the shapes are {shapes}."
                 )
+            widths = [i for i, name in enumerate(names) if not name.startswith("w")]
+            zero = (to_host(pairwise[0]) == 0) & np.isin(range(len(names)), widths)
+            refuse_where(zero, pairwise[0], "pairwise[0]", "other than 0: it is a Gaussian's width")
             return
         if [each.ndim for each in pairwise] != [2, 1] * (len(pairwise) // 2):
             raise InputError(

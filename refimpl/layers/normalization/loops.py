@@ -55,17 +55,23 @@ def mean_of(x: Array, c: int) -> float:
     return first + excess
 
 
-def deviation_of(x: Array, c: int, mean: float) -> float:
-    """The root mean square of x - mean. If the squares overflow, try again in a larger unit."""
+def variance_of(x: Array, c: int, mean: float, unit: float) -> float:
     samples, _, positions = x.shape
-    for unit in (1.0, 2.0**600):
-        variance = 0.0
-        for n in range(samples):
-            for p in range(positions):
-                variance += ((x[n, c, p] - mean) / unit) ** 2 / (samples * positions)
-        if variance != math.inf:
-            break
-    return unit * math.sqrt(variance)
+    variance = 0.0
+    for n in range(samples):
+        for p in range(positions):
+            variance += ((x[n, c, p] - mean) / unit) ** 2 / (samples * positions)
+    return variance
+
+
+def deviation_of(x: Array, c: int, mean: float) -> float:
+    """The square root of the variance."""
+    variance = variance_of(x, c, mean, 1.0)
+    if 1e-290 < variance < math.inf:
+        return math.sqrt(variance)
+    # Squares leave the range of a float long before their root does. Then work in another unit.
+    unit = 2.0**600 if variance == math.inf else 2.0**-600
+    return unit * math.sqrt(variance_of(x, c, mean, unit))
 
 
 def inverse_std(deviation: float, eps: float) -> float:

@@ -5,7 +5,7 @@ from types import ModuleType
 
 from refimpl.core import Array, Shape
 
-from ..axes import unbroadcast
+from ..reductions import average, total, unbroadcast
 
 
 def channel_sum(a: Array, before: int, after: int) -> Array:
@@ -33,24 +33,21 @@ def lrn_backward(
     return dy * xp.power(denoms, -beta) - 2 * scale * beta * x * damping
 
 
-def average(a: Array, axes: Shape) -> Array:
-    """A mean that cannot overflow, and is 0 for no values."""
-    return (a / math.prod(a.shape[axis] for axis in axes)).sum(axis=axes, keepdims=True)
-
-
 def centre(xp: ModuleType, x: Array, axes: Shape) -> tuple[Array, Array]:
     """x - mean, and the mean. The second pass takes off what rounding left after the first."""
-    mean = average(x, axes)
+    mean = average(xp, x, axes)
     centred = x - mean
-    remainder = xp.where(xp.isfinite(mean), average(centred, axes), 0)
+    remainder = xp.where(xp.isfinite(mean), average(xp, centred, axes), 0)
     return centred - remainder, mean + remainder
 
 
 def root_mean_square(xp: ModuleType, a: Array, axes: Shape) -> Array:
-    root = xp.sqrt(average(a * a, axes))
-    if xp.isinf(root).any():  # the squares overflowed, but their root may not
-        unit = float(xp.finfo(a.dtype).max) ** 0.6
-        root = xp.where(xp.isinf(root), unit * xp.sqrt(average((a / unit) ** 2, axes)), root)
+    root = xp.sqrt(average(xp, a * a, axes))
+    # Squares leave the range of a float long before their root does. Then work in another unit.
+    huge = float(xp.finfo(a.dtype).max) ** 0.6
+    for unit, lost in ((huge, xp.isinf(root)), (1 / huge, root < huge**-0.7)):
+        if lost.any():
+            root = xp.where(lost, unit * xp.sqrt(average(xp, (a / unit) ** 2, axes)), root)
     return root
 
 
@@ -64,10 +61,12 @@ def per_channel(vector: Array | None, like: Array) -> Array:
     return None if vector is None else vector.reshape(len(vector), *(1,) * (like.ndim - 2))
 
 
-def standardize_backward(dnormalized: Array, normalized: Array, axes: Shape) -> Array:
+def standardize_backward(
+    xp: ModuleType, dnormalized: Array, normalized: Array, axes: Shape
+) -> Array:
     """Shifting or stretching x changes nothing, so those two parts of the gradient come off."""
-    through_variance = average(dnormalized * normalized, axes)
-    return dnormalized - average(dnormalized, axes) - normalized * through_variance
+    through_variance = average(xp, dnormalized * normalized, axes)
+    return dnormalized - average(xp, dnormalized, axes) - normalized * through_variance
 
 
 def batch_norm_forward(
@@ -98,10 +97,10 @@ def batch_norm_backward(
     if need_dx:
         dx = affine(dy, per_channel(weight, dy))
         if training:  # running statistics are constants
-            dx = standardize_backward(dx, normalized, axes)
+            dx = standardize_backward(xp, dx, normalized, axes)
         dx = dx * per_channel(inv_std, dy)
-    dweight = xp.sum(dy * normalized, axis=axes) if need_dweight else None
-    dbias = xp.sum(dy, axis=axes) if need_dbias else None
+    dweight = total(dy * normalized, axes) if need_dweight else None
+    dbias = total(dy, axes) if need_dbias else None
     return dx, dweight, dbias, None, None
 
 
@@ -116,7 +115,11 @@ def layer_norm_backward(
     xp: ModuleType, weight: Array | None, normalized: Array, inv_std: Array, dy: Array,
     need_dx: bool, need_dweight: bool, need_dbias: bool, axes: Shape,
 ) -> tuple[Array | None, ...]:  # fmt: skip
-    dx = inv_std * standardize_backward(affine(dy, weight), normalized, axes) if need_dx else None
+    dx = (
+        inv_std * standardize_backward(xp, affine(dy, weight), normalized, axes)
+        if need_dx
+        else None
+    )
     dweight = unbroadcast(dy * normalized, dy.shape[axes[0] :]) if need_dweight else None
     dbias = unbroadcast(dy, dy.shape[axes[0] :]) if need_dbias else None
     return dx, dweight, dbias
@@ -137,6 +140,6 @@ def rms_norm_backward(
     dx = None
     if need_dx:
         dnormalized = affine(dy, weight)
-        dx = inv_std * (dnormalized - normalized * average(dnormalized * normalized, axes))
+        dx = inv_std * (dnormalized - normalized * average(xp, dnormalized * normalized, axes))
     dweight = unbroadcast(dy * normalized, dy.shape[axes[0] :]) if need_dweight else None
     return dx, dweight

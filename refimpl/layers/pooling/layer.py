@@ -70,12 +70,11 @@ class Pool2d(Layer):
         )
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
-        size = (
-            start + draw.extent(example, least=max(dilation * (kernel - 1) + 1 - 2 * padding, 1))
-            for example, kernel, _, padding, dilation, start in zip(
-                (4, 6), *self._sizes().values(), strict=True
-            )
-        )
+        sizes, size = self._sizes(), []
+        for axis, example in enumerate((4, 6)):
+            span = sizes["dilation"][axis] * (sizes["kernel"][axis] - 1) + 1
+            least = max(span - 2 * sizes["padding"][axis], 1)
+            size.append(sizes["start"][axis] + draw.extent(example, least))
         return [draw.data(draw.batch(1), draw.extent(1), *size)]
 
 
@@ -103,6 +102,13 @@ class MaxPool2d(Pool2d):
 
     def plan(self, x: Array) -> Plan:
         return self._plan(x, pay_ties=self.ties != "first", split=self.ties == "split")
+
+    def draw_inputs(self, draw: Draw) -> list[Array]:
+        (x,) = super().draw_inputs(draw)
+        if self.ties != "first" and not draw.used_picture:  # give the rule a tie to act on
+            (top, left), (down, across) = pair(self.start), pair(self.dilation)
+            x[..., top : top + down + 1 : down, left : left + across + 1 : across] = 2.5
+        return [x]
 
 
 class AvgPool2d(Pool2d):

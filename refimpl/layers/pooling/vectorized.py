@@ -6,6 +6,7 @@ from types import ModuleType
 
 from refimpl.core import Array
 
+from ..reductions import average
 from ..windows import Windows
 
 
@@ -69,7 +70,7 @@ def avg_pool_backward(
 
 
 def global_avg_pool_forward(xp: ModuleType, x: Array) -> Array:
-    return xp.sum(x / math.prod(x.shape[2:]), axis=(2, 3), keepdims=True)
+    return average(xp, x, (2, 3))
 
 
 def global_avg_pool_backward(xp: ModuleType, x: Array, dy: Array) -> Array:

@@ -6,6 +6,8 @@ import numpy as np
 
 from refimpl.core import Array
 
+from ..reductions import total
+
 
 def sequence_max_forward(
     xp: ModuleType, x: Array, bias: Array | None, bounds: Array, output_max_index: bool
@@ -41,4 +43,4 @@ def sequence_max_backward(
         filled = xp.asarray(np.flatnonzero(np.diff(bounds)))
         dx = xp.zeros(x.shape, dtype=dy.dtype)
         dx[max_index[filled], xp.arange(x.shape[1])] = dy[filled]  # segments never share a row
-    return dx, None, dy.sum(axis=0) if need_dbias else None
+    return dx, None, total(dy, 0) if need_dbias else None

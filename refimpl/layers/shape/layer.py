@@ -246,7 +246,7 @@ class Mean(Layer):
         kept = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape))
         shape = tuple(n for axis, n in enumerate(kept) if self.keepdims or axis not in axes)
         count = math.prod(x.shape[axis] for axis in axes)
-        return flat(x, shape, axes=axes, count=count, **broadcasting(x.shape, y=kept))
+        return flat(x, shape, shape=shape, axes=axes, count=count, **broadcasting(x.shape, y=kept))
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
         return [draw.data(*draw.shape(3, 4, least=draw.axes_for(*self._listed(0))))]

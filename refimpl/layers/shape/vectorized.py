@@ -6,6 +6,8 @@ from types import ModuleType
 
 from refimpl.core import Array, Shape
 
+from ..reductions import average
+
 Block = tuple[slice, ...]
 
 
@@ -49,8 +51,8 @@ def pad_backward(xp: ModuleType, x: Array, dy: Array, x_block: Block, y_block: B
     return dx
 
 
-def mean_forward(xp: ModuleType, x: Array, axes: Shape, count: int, keepdims: bool) -> Array:
-    y = xp.sum(x / count, axis=axes, keepdims=keepdims)
+def mean_forward(xp: ModuleType, x: Array, axes: Shape, count: int, shape: Shape) -> Array:
+    y = average(xp, x, axes).reshape(shape)
     return y if count else y * math.nan
 
 
