@@ -21,7 +21,7 @@ def embedding_repeated_index(indices: Array, weight: Array, dy: Array) -> Gradie
     return None, dweight
 
 
-@fault(Transpose, inputs=lambda draw: [draw.values(3, 3, 3)])
+@fault(Transpose, "transposed", inputs=lambda draw: [draw.values(3, 3, 3)])
 def transpose_same_order_again(x: Array, dy: Array, axes: Shape) -> Array:
     """Backward applies the order again, and not its inverse. A swap of two axes hides it."""
     return np.transpose(dy, axes).reshape(x.shape)

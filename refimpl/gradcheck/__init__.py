@@ -1,7 +1,6 @@
 """The gradient checker: is a backward pass right, and if not, where and why?"""
 
 import importlib
-import inspect
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,7 +13,9 @@ from refimpl.core.arrays import as_real, is_float
 from refimpl.core.draw import generator
 from refimpl.core.inputs import spread
 
-from .adapters import Bridge, jax_passes, library_of, to_numpy, torch_passes
+from .adapters.bridge import Bridge, argument_names, library_of, to_numpy
+from .adapters.jax import JaxPasses
+from .adapters.pytorch import TorchPasses
 from .procedure import check
 from .report import Report
 from .subject import Function, with_deadline
@@ -56,7 +57,7 @@ def check_gradients(
     maps show. An input with more than `max_elements` elements is sampled, and the report says so.
     """
     inputs = _as_list(inputs)
-    names = _argument_names(forward, len(inputs))
+    names = argument_names(forward, len(inputs))
     bridge = Bridge.for_inputs(inputs)
     return _check(forward, backward, inputs, bridge, names, seed, grad_outputs, max_elements)
 
@@ -121,22 +122,20 @@ def check_layer(
 
 
 def check_torch(function: Any, inputs: Sequence[Any], seed: int = 0) -> Report:
-    """Check a `torch.autograd.Function` class, or any function of tensors, through autograd.
+    """Check a `torch.autograd.Function` class, a module or any function of tensors, by autograd.
 
-    If some inputs have `requires_grad`, only those are checked.
+    If some inputs have `requires_grad`, only those are checked. So are a module's parameters.
     """
-    inputs = _as_list(inputs)
-    names = _argument_names(getattr(function, "forward", function), len(inputs))
-    bridge = Bridge.for_inputs(inputs, "torch")
-    return _check(*torch_passes(function, inputs), inputs, bridge, names, seed)
+    passes = TorchPasses(function, _as_list(inputs))
+    bridge = Bridge.for_inputs(passes.inputs, "torch")
+    return _check(passes.forward, passes.backward, passes.inputs, bridge, passes.names, seed)
 
 
 def check_jax(function: Function, inputs: Sequence[Any], seed: int = 0) -> Report:
-    """Check a `jax.custom_vjp` function, or any function of JAX arrays, through `jax.vjp`."""
-    inputs = _as_list(inputs)
-    names = _argument_names(function, len(inputs))
+    """Check a `jax.custom_vjp` function, or any function of pytrees, by `jax.vjp`."""
+    passes, bridge = JaxPasses(function, _as_list(inputs)), Bridge("jax")
     with importlib.import_module("jax").enable_x64(True):
-        return _check(*jax_passes(function), inputs, Bridge("jax"), names, seed)
+        return _check(passes.forward, passes.backward, passes.inputs, bridge, passes.names, seed)
 
 
 def _check(
@@ -166,12 +165,3 @@ def _read(value: Any, name: str) -> Any:
         if isinstance(value, np.ndarray | np.floating | float | list)
         else value
     )
-
-
-def _argument_names(function: Function, count: int) -> list[str]:
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except (TypeError, ValueError):  # not every builtin has a signature
-        parameters = {}.values()
-    names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD and p.name != "ctx"]
-    return [names[i] if i < len(names) else f"input {i}" for i in range(count)]

@@ -6,9 +6,7 @@ import numpy as np
 
 from . import verdicts
 from .kinks import Neighbourhood
-from .precision import bits_of, describe
 from .report import GradientReport
-from .subject import Subject
 from .survey import JUDGED, Survey
 
 _RECHECKED = 24  # of the elements on a kink, at each point nearby
@@ -102,29 +100,3 @@ def _wrong_beside_a_kink(
         del nearby.trials[k]
         nearby.examine(k, None)
     return verdicts.failure(nearby, k, names, " just beside a kink")
-
-
-def judge_native(
-    native: Subject, survey: Survey, reports: list[GradientReport]
-) -> list[GradientReport]:
-    """Backward is right in float64. In its own dtype it may overflow, or take another path."""
-    if native.checked != survey.subject.checked or not np.isfinite(native.y).all():
-        return reports
-    bits = bits_of(native.inputs)
-    claims, trusted = native.backward(survey.upstreams[0], native.x), survey.claims[0]
-    results = list(reports)
-    for k, (report, part) in enumerate(zip(reports, native.parts, strict=True)):
-        gap, size = np.abs(claims - trusted)[part], np.abs(trusted[part]).max(initial=0)
-        dtype = native.inputs[report.index].dtype
-        fits = np.isfinite(trusted[part].astype(dtype))
-        if report.verdict != "pass" or report.maps is None:
-            continue
-        wrong, cause = ~np.isfinite(claims[part]) & fits, "non-finite"
-        if not wrong.any() and bits > 10:  # in half precision, rounding alone makes new ties
-            wrong, cause = fits & (gap > 2.0**-11 * size), ""
-            if wrong.any():
-                allowed = Survey(replace(survey.setting, subject=native), native.x).slack_at(bits)
-                wrong &= (gap > 10 * allowed[0, part]) & ~survey.kinked[part]
-        if wrong.any():
-            results[k] = verdicts.native_failure(report, claims[part], wrong, describe(bits), cause)
-    return results

@@ -11,7 +11,7 @@ import numpy as np
 
 from refimpl.core import Array
 
-from .precision import typical_by_part
+from .precision import FORMATS, typical_by_part
 from .survey import JUDGED, Survey
 
 _ROUNDS = 40
@@ -36,23 +36,34 @@ class Neighbourhood:
     def __init__(self, survey: Survey) -> None:
         self.survey, self.subject, self.point = survey, survey.subject, survey.point
         self.rng = survey.setting.rng
-        bits = min(survey.setting.forward_bits, survey.setting.backward_bits)
+        # The inputs' own grid. Bits that cancellation loses later do not blur a tie.
+        least = min(survey.setting.forward_bits, survey.setting.backward_bits)
+        bits = min(bits for bits in FORMATS if bits >= least and (bits > 10 or bits == least))
         self.ulp, self.reach = 2.0**-bits, 2.0 ** -round(0.58 * bits)
         self.tolerance = float(np.clip(32 * self.reach, 1e-5, 0.15))
 
-        g, claim = survey.upstreams[0], survey.claims[0]
-        everything = self.point.own > 0
+        claim, everything = survey.claims[0], self.point.own > 0
         directions = self._directions(everything)
         for i in self.rng.permutation(np.flatnonzero(survey.wrong()))[:3]:
             alone = self._random(everything) / 1000
             alone[i] = 1
             directions += [alone, -alone]
-        gradients = np.stack([self.gradient(g, direction) for direction in directions])
-        spread = np.fmax.reduce(np.abs(gradients - claim), axis=0)
+        spread = self._spread(directions, self.reach)
         usual = np.maximum(typical_by_part(claim, self.point.parts), np.abs(claim))
         jumps = spread > self.tolerance * usual + survey.slack[0]
+        if jumps.any() and bits > 10:  # a steep curve's share shrinks with the reach, a jump's not
+            jumps &= self._spread(directions, self.reach / 16) > spread / 3
         # The elements whose gradient jumps here, and their equals: not all of a tie have won yet.
         self.rough: Array = np.isin(self.point.values, self.point.values[jumps])
+
+    def _spread(self, directions: list[Array], reach: float) -> Array:
+        """How far each element of the gradient strays from the claim, within this reach."""
+        g, claim = self.survey.upstreams[0], self.survey.claims[0]
+        spread = np.zeros(claim.shape)
+        for direction in directions:
+            gradient = self.subject.probe_backward(g, self._moved(direction, reach))
+            spread = np.fmax(spread, np.abs(gradient - claim))
+        return spread
 
     def restrict(self, parts: list[slice]) -> None:
         """Judge only these inputs."""
@@ -78,7 +89,7 @@ class Neighbourhood:
         )
 
     def gradient(self, g: Array, direction: Array) -> Array:
-        return self.subject.probe_backward(g, self._moved(direction))
+        return self.subject.probe_backward(g, self._moved(direction, self.reach))
 
     def _directions(self, where: Array) -> list[Array]:
         """The ways in which code breaks a tie: all up or down, first or last, or at random."""
@@ -98,13 +109,13 @@ class Neighbourhood:
         """Whether this move breaks every tie among a few elements, even after rounding."""
         if where.sum() > 8:
             return True  # among many, some meet by chance, but never all
-        before, after = self.point.values[where], self._moved(direction)[where]
+        before, after = self.point.values[where], self._moved(direction, self.reach)[where]
         met = np.abs(after - after[:, None]) <= self.ulp * np.abs(after)
         stayed = np.abs(after - before) <= self.ulp * np.abs(before)
         return bool((met & (before == before[:, None])).sum() == len(before) and not stayed.all())
 
-    def _moved(self, direction: Array) -> Array:
-        step = self.reach * self.point.own * direction / (np.abs(direction).max() or 1)
+    def _moved(self, direction: Array, reach: float) -> Array:
+        step = reach * self.point.own * direction / (np.abs(direction).max() or 1)
         return self.point.values + step
 
     def _random(self, where: Array) -> Array:

@@ -47,14 +47,15 @@ class Point:
 
     values: Array
     parts: Sequence[slice]
-    own: Array  # its own size, or for a zero that of its array. 0 if it is not finite.
+    own: Array  # its own size, or for a zero that of its array, up to 1. 0 if it is not finite.
     common: Array  # at least the size that is typical of its array
 
     @classmethod
     def at(cls, values: Array, parts: Sequence[slice]) -> "Point":
         usual = typical_by_part(values, parts)
         usual[usual == 0] = 1
-        own = np.where(np.isfinite(values), np.where(values == 0, usual, np.abs(values)), 0)
+        own = np.where(np.isfinite(values), np.abs(values), 0)
+        own[values == 0] = np.minimum(usual, 1)[values == 0]  # think of the zeros in a mask of -1e9
         return cls(values, parts, own, np.where(own > 0, np.maximum(own, usual), 0))
 
     def near(self, reach: float, rng: np.random.Generator) -> Array:

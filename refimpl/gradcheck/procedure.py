@@ -9,7 +9,8 @@ import numpy as np
 from refimpl.core import Array
 from refimpl.core.arrays import is_float
 
-from .judging import judge, judge_native
+from . import retests
+from .judging import judge
 from .precision import Point, bits_of, describe, find_bits, typical
 from .report import GradientReport, Report
 from .subject import Function, Misshapen, OutOfTime, Subject
@@ -38,18 +39,17 @@ def check(
                 survey.trials = {k: [] for k in survey.trials}
                 for k in survey.trials:
                     survey.examine(k, survey.sample(subject.parts[k]))
-            reports = judge(survey, names)
+            reports = retests.with_a_large_upstream(survey, judge(survey, names))
             if not subject.native and bits_of(inputs) < 52:
-                reports = judge_native(Subject(forward, backward, inputs, True), survey, reports)
+                native = Subject(forward, backward, inputs, native=True)
+                reports = retests.in_own_dtype(native, survey, reports)
     except OutOfTime:
         return Report((), obstacle="the check ran out of time. Try smaller inputs")
     except Misshapen as error:
         faults = error.faults.items()
         return Report(
             tuple(
-                GradientReport(
-                    i, names[i], "fail", "it has the wrong shape", "shape", _sentence(text)
-                )
+                GradientReport(i, names[i], "fail", "it does not fit", "shape", _sentence(text))
                 for i, text in faults
             )
         )

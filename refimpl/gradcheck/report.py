@@ -64,9 +64,8 @@ class GradientReport:
                 if kink
                 else f"finite differences {truth} ± {worst.error_bar:.1g}"
             )
-            lines.append(
-                f"worst at {list(worst.index)}: backward gave {worst.analytic:.{digits}g}, {truth}"
-            )
+            where = f"worst at {list(worst.index)}: " * bool(worst.index)
+            lines.append(f"{where}backward gave {worst.analytic:.{digits}g}, {truth}")
         if self.cause:
             lines.append(f"likely cause: {self.cause}. {self.evidence}".rstrip())
         elif self.evidence:

@@ -5,6 +5,7 @@ arguments or reuses a buffer.
 """
 
 import math
+import reprlib
 import time
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
@@ -108,8 +109,10 @@ class Subject:
             isinstance(result, list) and all(isinstance(each, np.ndarray) for each in result)
         )
         results = result if self._several else [result]
-        if any(each is None for each in results):
-            raise DefinitionError("forward must return an array or a tuple of arrays, not None.")
+        if not results or any(each is None or isinstance(each, dict) for each in results):
+            raise DefinitionError(
+                f"forward must return an array or a tuple of arrays, not {reprlib.repr(result)}."
+            )
         return [as_real(each, "the result of forward") for each in results]
 
     def _read_outputs(self) -> None:
@@ -135,6 +138,7 @@ class Subject:
         gradients = list(result) if isinstance(result, tuple | list) else [result]
         if len(gradients) != len(self.inputs):
             text = f"backward returned {len(gradients)} results for {len(self.inputs)} inputs"
+            text += ". It needs one for each, with None for labels and the like"
             real = [i for i, value in enumerate(self.inputs) if _is_real(value)]
             raise Misshapen(dict.fromkeys(real or [0], text))
         return [None if each is None else as_real(each, "a gradient") for each in gradients]

@@ -110,10 +110,10 @@ def no_failure(
     return _report(survey, k, names, "pass", reason + remark)
 
 
-def native_failure(
-    report: GradientReport, claims: Array, wrong: Array, dtype: str, cause: str
+def failed_retest(
+    report: GradientReport, claims: Array, wrong: Array, when: str, diagnosis: Diagnosis
 ) -> GradientReport:
-    """The claim in the inputs' own dtype differs from the one that passed in float64."""
+    """These claims differ from those that passed."""
     assert report.maps is not None
     passed, shape = report.maps.analytic, report.maps.analytic.shape
     maps = replace(
@@ -125,9 +125,9 @@ def native_failure(
     return replace(
         report,
         verdict="fail",
-        reason=f"{_tally(wrong)} in {dtype}",
-        cause=cause,
-        evidence="The same code is right when it is given float64.",
+        reason=f"{_tally(wrong)} {when}",
+        cause=diagnosis.cause,
+        evidence=diagnosis.evidence,
         worst=Element(index, float(maps.analytic[index]), float(passed[index]), bar),
         maps=maps,
     )

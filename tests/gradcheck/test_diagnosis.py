@@ -27,6 +27,7 @@ BUGS = [
         "axes 0 and 1 swapped, then reshaped",
     ),
     ("flipped", lambda dx: dx[:, :, ::-1, ::-1], "reversed along axes 2 and 3"),
+    ("transposed", lambda dx: np.moveaxis(dx, 1, -1).reshape(dx.shape), "order (0, 2, 3, 1)"),
     ("flipped", lambda dx: dx[::-1], "reversed along axis 0"),
     ("shifted", lambda dx: np.roll(dx, 1, axis=3), "by +1 along axis 3"),
     (
@@ -64,6 +65,32 @@ def test_the_cause_and_its_evidence(side, cause, change, evidence):
 def test_misuse_of_the_upstream_gradient(cause, upstream):
     report = check_gradients(np.tanh, lambda g, x: tanh_backward(upstream(g), x), [normal(3, 4)])
     assert (report.verdict, report.cause) == ("fail", cause)
+
+
+def test_an_upstream_gradient_that_is_clipped():
+    report = check_gradients(np.tanh, lambda g, x: tanh_backward(g.clip(-5, 5), x), [normal(4)])
+    assert report.cause == "nonlinear-in-upstream"
+
+
+def test_a_long_shift_and_the_border_of_an_image_with_channels_last():
+    report = check_gradients(lambda x: np.roll(x, 3), lambda g, x: np.roll(g, 3), [normal(20)])
+    assert "moved by +6" in str(report)
+    skip = changed(np.s_[:, -1], 0)
+    report = check_gradients(np.tanh, lambda g, x: skip(tanh_backward(g, x)), [normal(2, 5, 5, 3)])
+    assert (report.cause, "last row" in str(report)) == ("border", True)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_missing_mask_is_not_blamed_on_a_border_by_chance(seed):
+    x = normal(3, 4, seed=seed)
+    report = check_gradients(zoo.relu, lambda g, x: g, [x])
+    assert report.cause in ("", "sparse")
+    assert "where the input is negative" in str(report) or (x < 0).sum() < 2
+
+
+def test_an_error_beyond_a_threshold_is_described():
+    report = check_gradients(lambda x: x.clip(-1, 1), lambda g, x: g, [normal(4, 6)])
+    assert (report.cause, "at least 1.04 in size" in str(report)) == ("", True)
 
 
 def test_one_of_two_outputs_is_not_accumulated():

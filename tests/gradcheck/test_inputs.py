@@ -77,6 +77,11 @@ RIGHT = {
     "tiny": (np.square, lambda g, x: 2 * g * x, [1e-150 * normal(5)]),
     "tiny beside 1": (np.exp, lambda g, x: g * np.exp(x), [1e-20 * normal(5)]),
     "600 decades": (np.exp, lambda g, x: g * np.exp(x), [np.array([-700.0, -30, 0, 30, 700])]),
+    "a mask of -1e9": (
+        lambda x, mask: zoo.softmax(x + mask),
+        lambda g, x, mask: 2 * zoo.softmax_back(g, x + mask),
+        [normal(3, 3), np.triu(np.full((3, 3), -1e9), 1)],
+    ),
     "cancellation": (lambda x: (x * x + 1e8) - 1e8, lambda g, x: 2 * g * x, [normal(5)]),
 }
 

@@ -14,8 +14,8 @@ X = np.random.default_rng(0).standard_normal((3, 4))
 def torch_product(bend):
     class Product(torch.autograd.Function):
         @staticmethod
-        def forward(ctx, x, weight, power):
-            ctx.save_for_backward(x, weight)
+        def forward(context, x, weight, power):
+            context.save_for_backward(x, weight)
             return x.tanh() * weight * power
 
         @staticmethod
@@ -61,9 +61,11 @@ def test_requires_grad_chooses_the_inputs_and_then_none_means_zero():
     assert x.grad is None
 
 
-def test_a_module_that_takes_only_float32():
-    module = torch.nn.Sequential(torch.nn.Linear(4, 5), torch.nn.Tanh())
-    report = refimpl.check_torch(module, [torch.tensor(X, dtype=torch.float32)])
+def test_a_function_that_takes_only_float32():
+    weight = torch.ones(4, 5) / 4
+    report = refimpl.check_torch(
+        lambda x: (x @ weight).tanh(), [torch.tensor(X, dtype=torch.float32)]
+    )
     assert (report.verdict, report.forward_precision) == ("pass", "float32")
 
 
@@ -94,3 +96,63 @@ def test_jax_with_an_index_input_and_a_pair_of_jax_functions():
         lambda table, rows: table[rows], [jnp.asarray(X), jnp.array([0, 0, 2])]
     )
     assert refimpl.check_gradients(jnp.sin, lambda g, x: g * jnp.cos(x), [jnp.asarray(X)])
+
+
+def seeded(make):
+    torch.manual_seed(0)
+    return make()
+
+
+F = torch.nn.functional
+STOCK = {
+    "saturated cross entropy": lambda: (
+        F.cross_entropy,
+        [torch.tensor([[12.0, 0, 1]]), torch.tensor([0])],
+    ),
+    "saturated tanh": lambda: (torch.tanh, [torch.tensor([6.0])]),
+    "saturated sigmoid": lambda: (torch.sigmoid, [torch.tensor([10.0, 11, 12])]),
+    "nested outputs": lambda: (torch.nn.LSTM(2, 2), [torch.randn(3, 1, 2)]),
+    "a list of tensors": lambda: (torch.cat, [[torch.randn(2), torch.randn(3)], 0]),
+    "a dict and a None": lambda: (lambda x, p: ({"y": x**p}, None), [torch.rand(3) + 1, 1.5]),
+}
+
+
+@pytest.mark.parametrize("name", STOCK)
+def test_pytorchs_own_functions_pass(name):
+    report = refimpl.check_torch(*seeded(STOCK[name]))
+    assert report.verdict == "pass", report
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_steep_curve_in_float32_is_not_taken_for_a_kink(seed):
+    x = seeded(lambda: torch.randn(3, 16) + 1000)
+    report = refimpl.check_torch(lambda x: F.layer_norm(x.float(), [16]), [x], seed)
+    assert report.verdict != "fail", report
+
+
+def test_a_modules_parameters_are_checked_and_its_state_is_untouched():
+    class Forgetful(torch.nn.BatchNorm1d):
+        def forward(self, x):
+            return F.batch_norm(
+                x, self.running_mean, self.running_var, self.weight.detach(), self.bias, True
+            )
+
+    module = Forgetful(4)
+    report = refimpl.check_torch(module, [torch.tensor(X, dtype=torch.float32)])
+    assert [(each.name, each.verdict) for each in report.gradients] == [
+        ("x", "pass"),
+        ("weight", "fail"),
+        ("bias", "pass"),
+    ]
+    assert not module.running_mean.any()
+
+
+def test_jax_parameters_in_a_pytree():
+    def model(params, x):
+        return {"y": jax_product(lambda d: -d)(x, params["w"])}
+
+    report = refimpl.check_jax(model, [{"w": jnp.asarray(X)}, jnp.asarray(X[::-1])])
+    assert [(each.name, each.verdict) for each in report.gradients] == [
+        ("params['w']", "fail"),
+        ("x", "pass"),
+    ]

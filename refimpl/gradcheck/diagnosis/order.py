@@ -1,52 +1,68 @@
 """The right numbers in the wrong order: transposed, flipped or shifted."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from itertools import combinations, permutations, product
 
 import numpy as np
 
-from refimpl.core import Array
+from refimpl.core import Array, Shape
 
 from ..survey import JUDGED
 from .symptoms import Diagnosis, Symptoms
 
 
 def rearranged(s: Symptoms) -> Diagnosis | None:
-    for cause, how, repair in _rearrangements(s.shape):
-        if s.explains(repair):
-            return Diagnosis(cause, f"It matches the true gradient {how}.")
+    if not s.shape:
+        return None
+    index = np.array(np.unravel_index(s.measured, s.shape))
+    for cause, moves in (("transposed", _transposes), ("flipped", _flips), ("shifted", _shifts)):
+        for how, sources in moves(index, s.shape):
+            if s.explains(sources=sources):
+                return Diagnosis(cause, f"It matches the true gradient {how}.")
     return None
 
 
-def _rearrangements(shape: tuple[int, ...]) -> Iterator[tuple[str, str, Callable[[Array], Array]]]:
-    """Each with the change that undoes it. The tables have one more axis in front."""
-    long = [axis for axis, n in enumerate(shape) if n > 1][-6:]
-    for a, b in combinations(long, 2):
-        how = f"with {_axes((a, b))} swapped" + ", then reshaped" * (shape[a] != shape[b])
-        yield "transposed", how, partial(_swap_back, a=a + 1, b=b + 1)
-    for count in range(1, len(long) + 1):
-        for axes in combinations(long, count):
-            flip = partial(np.flip, axis=tuple(axis + 1 for axis in axes))
-            yield "flipped", f"reversed along {_axes(axes)}", flip
-    moves = [{axis: by} for by in (1, -1, 2, -2, 3, -3, 4, -4) for axis in long]
+# Each of these gives ways to reorder an array, and where each way takes the elements at `index`.
+
+
+def _transposes(index: Array, shape: Shape) -> Iterator[tuple[str, Array]]:
+    long = _long_axes(shape)
+    for order in sorted(permutations(long), key=lambda o: np.not_equal(o, long).sum())[1:]:
+        lengths = [shape[axis] for axis in order]
+        moved = tuple(a for a, b in zip(long, order, strict=True) if a != b)
+        how = (
+            f"with {_axes(moved)} swapped"
+            if len(moved) == 2
+            else f"with its axes in the order {order}"
+        )
+        reshaped = ", then reshaped" * (lengths != [shape[axis] for axis in long])
+        yield how + reshaped, np.ravel_multi_index(tuple(index[list(order)]), lengths)
+
+
+def _flips(index: Array, shape: Shape) -> Iterator[tuple[str, Array]]:
+    long = _long_axes(shape)
+    for axes in (each for count in range(len(long)) for each in combinations(long, count + 1)):
+        flipped = [shape[a] - 1 - i if a in axes else i for a, i in enumerate(index)]
+        yield f"reversed along {_axes(axes)}", np.ravel_multi_index(flipped, shape)
+
+
+def _shifts(index: Array, shape: Shape) -> Iterator[tuple[str, Array]]:
+    """What is pushed off the end is left out, so that a roll and a shift into zeros both match."""
+    long = _long_axes(shape)
+    moves = [{axis: by} for size in range(1, 33) for by in (size, -size) for axis in long]
     moves += [dict(zip(long[-2:], by, strict=False)) for by in product((1, -1, 2, -2), repeat=2)]
     for move in moves:
         if move and all(2 * abs(by) <= shape[axis] for axis, by in move.items()):
+            shifted = index + np.array([[move.get(axis, 0)] for axis in range(len(shape))])
+            inside = ((shifted >= 0) & (shape > shifted.T).T).all(axis=0)
+            sources = np.ravel_multi_index(tuple(shifted), shape, mode="clip")
             how = " and ".join(f"by {by:+d} along axis {axis}" for axis, by in move.items())
-            yield "shifted", f"moved {how}", partial(_move_back, move=move)
+            yield f"moved {how}", np.where(inside, sources, -1)
 
 
-def _swap_back(table: Array, a: int, b: int) -> Array:
-    return table.reshape(table.swapaxes(a, b).shape).swapaxes(a, b)
-
-
-def _move_back(table: Array, move: dict[int, int]) -> Array:
-    """Undo a shift. What was pushed off the end is unknown."""
-    for axis, by in move.items():
-        table = np.roll(table, -by, axis + 1)
-        np.moveaxis(table, axis + 1, 0)[slice(-by, None) if by > 0 else slice(-by)] = np.nan
-    return table
+def _long_axes(shape: Shape) -> list[int]:
+    long = [axis for axis, n in enumerate(shape) if n > 1]
+    return long if len(long) <= 6 else []  # the orders of more are too many to try
 
 
 def _axes(axes: tuple[int, ...]) -> str:

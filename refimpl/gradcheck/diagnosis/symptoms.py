@@ -1,6 +1,5 @@
 """What the hypotheses are given, and what they answer."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,19 +25,26 @@ class Symptoms:
         self.numeric, self.bars = self._shaped(survey.numeric), self._shaped(survey.bars)
         self.wrong = survey.wrong()[self.part].reshape(self.shape)
         self.known = np.isfinite(self.bars)
+        self.measured = np.flatnonzero(self.known.all(axis=0))
 
     def _shaped(self, table: Array) -> Array:
         return table[JUDGED, self.part].reshape(3, *self.shape)
 
-    def explains(self, repair: Callable[[Array], Array]) -> bool:
-        """Whether this change to the claims makes them right. It may leave a few cells NaN."""
-        repaired, slack = repair(self.claims), np.abs(repair(self.slack))
-        compared = self.known & ~np.isnan(repaired)
-        allowed = self.bars + slack
+    def explains(self, factor: float = 1, sources: Array | None = None) -> bool:
+        """Whether the claims are the true gradient times `factor`, and in another order.
+
+        `sources` has, for each of `self.measured`, the flat index at which its value would then
+        have landed, or -1 if it was lost.
+        """
+        sources = self.measured if sources is None else sources
+        here, there = self.measured[sources >= 0], sources[sources >= 0]
+        tables = self.claims, self.slack, self.numeric, self.bars
+        claims, slack, numeric, bars = (table.reshape(3, -1) for table in tables)
+        allowed = bars[:, here] + slack[:, there] / abs(factor)
+        agrees = np.abs(claims[:, there] / factor - numeric[:, here]) <= allowed
         # A match counts only if the error bars were narrow enough to refuse other values.
-        sharp = compared & (np.abs(self.numeric) > 2 * allowed)
-        agrees = np.abs(repaired - self.numeric) <= allowed
-        return bool(agrees[compared].all() and (sharp.any(axis=0) & self.wrong).any())
+        sharp = (np.abs(numeric[:, here]) > 2 * allowed).any(axis=0)
+        return bool(agrees.all() and (sharp & self.wrong.ravel()[here]).any())
 
     def region_is_clean(self, region: Array) -> bool:
         """Right, and not merely for lack of any gradient or of narrow error bars there."""

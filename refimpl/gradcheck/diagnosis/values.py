@@ -47,12 +47,12 @@ def upstream_fault(s: Symptoms) -> Diagnosis | None:
 
 
 def scaled(s: Symptoms) -> Diagnosis | None:
-    if s.explains(np.negative):
+    if s.explains(-1):
         return Diagnosis("sign", "It is exactly minus the true gradient.")
     allowed = (s.bars + s.slack)[s.known]
     claims, numeric = s.claims[s.known] / allowed, s.numeric[s.known] / allowed
     factor = float(claims @ numeric / (numeric @ numeric))
-    if not (np.isfinite(factor) and factor != 0 and s.explains(lambda a: a / factor)):
+    if not (np.isfinite(factor) and factor != 0 and s.explains(factor)):
         return None
     precision = 1 / np.abs(numeric).max()
     simple = Fraction(factor).limit_denominator(4)

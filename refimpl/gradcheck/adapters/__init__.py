@@ -1,0 +1,1 @@
+"""Other libraries' arrays and functions, converted so that the checker sees only NumPy."""
