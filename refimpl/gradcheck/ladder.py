@@ -78,7 +78,8 @@ def climb(line: Line, first: float, scale: float) -> Slopes:
     `scale` is the size of the values that move. Forward is expected to curve on that scale, or on
     that of 1, so larger steps are believed only while some cell shows that it is still straight.
     """
-    ratio = 2 if line.bits <= 10 else 4
+    ratio, patience = (2, 4) if line.bits <= 10 else (4, 100)  # half precision has few rungs
+    surplus = np.ones(line.y.shape)
     value, drift = np.zeros(line.y.shape), np.zeros(line.y.shape)
     error = np.full(line.y.shape, np.inf)
     kinked = np.zeros(line.y.shape, bool)
@@ -96,10 +97,15 @@ def climb(line: Line, first: float, scale: float) -> Slopes:
         # Curvature's share of the bend grows as the step. What is left is a jump in slope.
         jump = np.abs(ratio * low.bend - middle.bend) / (ratio - 1)
         disagreement = (rival - estimate) / ratio**2
-        total = np.hypot(low.noise, np.hypot(disagreement, jump / 4))
+        unexplained = np.hypot(disagreement, jump / 4)
         # Larger steps help only against noise. Once anything else shows, they can only mislead.
-        stopped = climbing & ~(total < 4 * low.noise)
-        total = np.where(stopped, np.hypot(total, (rival - estimate) / 2), total)
+        stopped = climbing & ~(unexplained < patience * low.noise)
+        # A little too much may be noise that the first measurement missed, so it counts as noise.
+        surplus = np.fmax(
+            surplus, np.where(unexplained > 4 * low.noise, unexplained / low.noise, 1)
+        )
+        total = np.hypot(surplus * low.noise, unexplained)
+        total = np.where(stopped, np.hypot(unexplained, (rival - estimate) / 2), total)
 
         believed = (
             step <= ratio**2 * max(scale, 1) / 2 or _straight(middle, high, ratio)[climbing].any()
@@ -118,6 +124,7 @@ def climb(line: Line, first: float, scale: float) -> Slopes:
 
         enough = max(error[~climbing].max(initial=0) / 30, 1e-9 * np.abs(value).max(initial=0))
         if step >= 16 * max(scale, 1) or error[climbing].max(initial=0) <= enough:
-            return Slopes(value, error, drift, kinked)
+            felt = error > 1e-4 * np.abs(value).max(initial=0)  # or else small steps got past it
+            return Slopes(value, error, drift, kinked & felt)
         step *= ratio
         rungs.append(line.rung(step))

@@ -88,9 +88,13 @@ def _tiniest(bits: int) -> float:
 
 
 def find_bits(
-    f: Map, point: Point, y_parts: Sequence[slice], at_most: int, rng: np.random.Generator
-) -> int:
-    """The precision of f, by the coarsest of three kinds of evidence."""
+    f: Map, point: Point, y_parts: Sequence[slice], at_most: int, rng: np.random.Generator,
+    tolerated: float = 1,
+) -> int:  # fmt: skip
+    """The precision of f, by the coarsest of three kinds of evidence.
+
+    Above half precision, the caller copes with noise of `tolerated` times what it expects.
+    """
     points = [point.near(2**-5, rng) for _ in range(3)]
     results = np.stack([f(each) for each in points])
     start, y = Point.at(points[0], point.parts), results[0]
@@ -108,7 +112,9 @@ def find_bits(
 
     # Rounding in the middle of f shows in neither, but it makes f a staircase.
     bits = at_most
-    while bits > _LEVELS[-1] and (step := _find_step(f, start, y, sigma, bits, rng)):
+    while bits > _LEVELS[-1] and (
+        step := _find_step(f, start, y, sigma * (tolerated if bits > 10 else 1), bits, rng)
+    ):
         cell, height = step
         # Scaled down from a large move, since a small one that happens to cross a step misleads.
         response = noise(f, start, y, y_parts, _LEVELS[-1], rng)[cell] * 2.0 ** _LEVELS[-1]

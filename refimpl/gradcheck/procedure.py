@@ -119,7 +119,9 @@ def _setting(
     backward_bits = 52
     if subject.x.size and subject.y.size:
         x, g = Point.at(subject.x, subject.parts), Point.at(upstreams[2], subject.output_parts)
-        forward_bits = find_bits(subject.probe, x, subject.output_parts, forward_bits, rng)
+        forward_bits = find_bits(
+            subject.probe, x, subject.output_parts, forward_bits, rng, tolerated=8
+        )
         # Only g moves here: as x moves, a right backward may jump, and that is no rounding.
         backward_bits = find_bits(
             lambda g: subject.probe_backward(g, subject.x), g, subject.parts, forward_bits, rng

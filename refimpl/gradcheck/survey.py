@@ -17,7 +17,7 @@ POSITIVE = 3
 
 RELATIVE = 1e-7  # a constant typed with eight digits is not a bug
 _SAMPLES = 12
-_MOST_LOCATED = 12
+MOST_LOCATED = 12
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,7 @@ class Survey:
     def slack_at(self, bits: int) -> Array:
         """How far a right backward of this precision may be from the truth."""
         x, parts = self.point.values, self.point.parts
+        relative = RELATIVE + 2.0**-bits * (8 if bits > 10 else 0)
         rows = []
         for g, claim in zip(self.upstreams[::2], self.claims[::2], strict=True):
             claim = np.where(np.isfinite(claim), claim, 0)
@@ -85,7 +86,7 @@ class Survey:
                 lambda z: self.subject.probe_backward(z[len(x) :], z[: len(x)]),
                 both, claim, parts, bits, self.setting.rng,
             )  # fmt: skip
-            rows.append(SIGMAS * sigma + RELATIVE * (np.abs(claim) + typical_by_part(claim, parts)))
+            rows.append(SIGMAS * sigma + relative * (np.abs(claim) + typical_by_part(claim, parts)))
         return np.stack([rows[0], rows[0], rows[1], np.maximum(*rows)])
 
     def wrong(self, rows: slice | int = JUDGED) -> Array:
@@ -216,7 +217,7 @@ class Survey:
 
     def _locate(self, direction: Array) -> None:
         """Find the wrong elements of a wrong direction, while they are few, by halving it."""
-        for _ in range(_MOST_LOCATED):
+        for _ in range(MOST_LOCATED):
             direction = np.where(self.measured, 0, direction)
             suspects = np.flatnonzero(direction)
             whole = self._trial(direction)

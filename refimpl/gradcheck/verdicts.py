@@ -8,6 +8,7 @@ from refimpl.core import Array
 
 from .diagnosis import Diagnosis, Symptoms, diagnose, upstream_fault
 from .kinks import Neighbourhood, Ruling
+from .precision import typical
 from .report import Element, GradientReport, Maps, Verdict
 from .survey import JUDGED, Survey
 
@@ -100,7 +101,10 @@ def no_failure(
     else:
         reason = f"all {size} elements agree" if size > 1 else "its one element agrees"
     smooth = measured & ~(survey.kinked | vouched)[part]
-    if smooth.any():
+    if trials and not any(trial.kinked for trial in trials):
+        least = trials[0].allowed[0] / typical(survey.point.common[part]) * 2
+        reason += f", which would show one element that is off by {least:.1g}"
+    elif smooth.any() and not trials:
         gap = np.abs(survey.claims[0, part] - survey.numeric[0, part])[smooth].max()
         reason += f", to within {gap:.1g}" if gap else ", exactly"
     if kinks:

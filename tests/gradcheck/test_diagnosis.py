@@ -143,6 +143,12 @@ def test_one_element_in_100_000_is_located():
     assert (report.cause, report.gradients[0].worst.index) == ("sparse", (617, 42))
 
 
+def test_more_scattered_errors_than_the_search_looks_for_are_still_sparse():
+    spoil = changed(np.random.default_rng(0).choice(4000, 20), 0)
+    report = check_gradients(np.tanh, lambda g, x: spoil(tanh_backward(g, x)), [normal(4000)])
+    assert report.cause == "sparse"
+
+
 def test_a_sampled_pass_says_so():
     report = check_gradients(np.tanh, tanh_backward, [normal(5000)])
     assert (report.verdict, report.sampled, "sampled" in str(report)) == ("pass", True, True)

@@ -78,3 +78,17 @@ def test_one_huge_output_does_not_hide_an_error_in_the_rest():
     assert check_gradients(
         np.exp, lambda g, x: g * np.exp(x) * np.where(x == -1, 1.001, 1), [x]
     ).wrong
+
+
+def test_one_element_of_a_large_float32_kernel_with_a_noisy_tail_is_located():
+    def gate(x):
+        return (1 + np.tanh(x)) / 2  # for a negative x, all that is left is rounding
+
+    def backward(g, x):
+        dx = g * (gate(x) + x * (1 - np.tanh(x) ** 2) / 2)
+        dx[40, 7] += 0.05 * g[40, 7]
+        return dx
+
+    forward = kernel(lambda x: x * gate(x), np.float32)
+    report = check_gradients(forward, kernel(backward, np.float32), [normal(96, 128)])
+    assert (report.cause, report.gradients[0].worst.index) == ("sparse", (40, 7))

@@ -8,6 +8,7 @@ import numpy as np
 
 from refimpl.core import Array
 
+from ..survey import MOST_LOCATED
 from .symptoms import Diagnosis, Symptoms
 
 _BEYOND_CHANCE = 200  # the wrong elements must be one of at most this share of their placings
@@ -18,6 +19,8 @@ def localized(s: Symptoms) -> Diagnosis | None:
     count = int(s.wrong.sum())
     active = int((s.claims.any(axis=0) | s.wrong).sum())  # a zero is too easy to get right
     few = 0 < count <= max(min(3, active // 4), active // 20)
+    if s.k in s.survey.trials:  # the search finds only so many, and the random sample must be clean
+        few = few and count <= MOST_LOCATED + 1 and count <= len(s.measured) / 3
     by_value = _by_value(s)
     if count > 2 and not by_value and (edges := _border(s, few)):
         return Diagnosis("border", f"It is wrong only in the {edges}.")
@@ -35,6 +38,8 @@ def localized(s: Symptoms) -> Diagnosis | None:
         if 0 < len(hit) <= min(length / 2, 3) and _confined_to(s, region):
             at = ", ".join(map(str, hit))
             return Diagnosis("", f"It is wrong only at index {at} of axis {axis}.")
+    if few and count == MOST_LOCATED and s.k in s.survey.trials:
+        return Diagnosis("sparse", f"A search found {count}, but no random sample was wrong.")
     return None
 
 
