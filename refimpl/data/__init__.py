@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from refimpl.core import Array
+from refimpl.core import Array, InputError
 from refimpl.core.names import find_name
 
 __all__ = ["GARMENTS", "PHOTOGRAPHS", "fashion_mnist", "photograph", "picture"]
@@ -43,6 +43,8 @@ def picture(name: str, shrink: int = 1) -> Array:
     They are a photograph's red, green and blue, or eight garments of one kind.
     """
     name = find_name(name, GARMENTS + PHOTOGRAPHS, "picture")
+    if shrink not in (1, 2, 4):
+        raise InputError(f"shrink must be 1, 2 or 4, but is {shrink!r}.")
     if name in PHOTOGRAPHS:
         planes = photograph(name)
     else:

@@ -94,6 +94,8 @@ class Survey:
         beyond = ~(
             np.abs(self.claims[rows] - self.numeric[rows]) <= self.bars[rows] + self.slack[rows]
         )
+        if not self._live.all():  # forward's own NaN or inf may reach any gradient, even times 0
+            beyond &= np.isfinite(self.claims[rows])
         return np.atleast_2d(beyond & np.isfinite(self.bars[rows])).any(axis=0)
 
     def failed(self, k: int) -> bool:

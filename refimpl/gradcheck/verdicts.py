@@ -76,6 +76,8 @@ def no_failure(
     blurred = survey.blurred(k) & ~vouched[part]
     unjudged = ~np.isfinite(survey.claims[JUDGED, part]).all(axis=0) & (survey.point.own[part] > 0)
     trials = survey.trials.get(k, [])
+    if unjudged.any() and not np.isfinite(survey.subject.y).all():
+        return _report(survey, k, names, "inconclusive", "it is not finite, but nor is the output")
     if singular.any() or unjudged.any() or any(np.isinf(t.allowed[0]) for t in trials[1:]):
         count = _count(max((singular | unjudged).sum(), 1), "element")
         reason = f"forward has no finite slope at {count}: it jumps there, or its domain ends"

@@ -128,6 +128,11 @@ def test_what_cannot_be_told_is_inconclusive_with_the_reason(forward, backward, 
     assert reason in report.reason
 
 
+def test_a_nan_that_forward_made_is_not_blamed_on_backward():
+    report = refimpl.check_layer(layers.LayerNorm(eps=0), [[[1, 1, 1], [1, 2, 4]], [1, 2, 3]])
+    assert (report.verdict, "nor is the output" in report.reason) == ("inconclusive", True)
+
+
 def test_an_input_without_a_gradient_is_noted():
     report = check_gradients(
         lambda a, b: a * b, lambda g, a, b: (g * b, None), [normal(2), normal(2)]
