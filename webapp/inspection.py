@@ -134,19 +134,24 @@ def _check_quickly(
     case: Case, run: Run, gradients: tuple[Array, ...], settings: Settings
 ) -> Report:
     """Finite differences take many passes, so NumPy stands in for a backend that equals it."""
-    fast = case.layer.forward(*case.inputs, backend="numpy")
-    if (run.backend, run.backward_backend) == (fast.backend, fast.backward_backend):
-        return _check(case, settings.backend, settings.seed)
-    try:
-        theirs = (*fast.outputs, *fast.backward(*case.grad_outputs))
-    except GradientShapeError:
-        return _check(case, settings.backend, settings.seed)
-    if all(map(_same, (*run.outputs, *gradients), theirs)):
+    if _numpy_can_stand_in(case, run, gradients):
         report = _check(case, "numpy", settings.seed)
         if report.verdict == "pass":
             note = f"{settings.backend} gave the same results as numpy, which took the steps"
             return replace(report, notes=(*report.notes, note))
     return _check(case, settings.backend, settings.seed)
+
+
+def _numpy_can_stand_in(case: Case, run: Run, gradients: tuple[Array, ...]) -> bool:
+    """Whether NumPy runs other code than `run` did, and gets the same results."""
+    fast = case.layer.forward(*case.inputs, backend="numpy")
+    if (run.backend, run.backward_backend) == (fast.backend, fast.backward_backend):
+        return False
+    try:
+        theirs = (*fast.outputs, *fast.backward(*case.grad_outputs))
+    except GradientShapeError:
+        return False
+    return all(map(_same, (*run.outputs, *gradients), theirs))
 
 
 def _same(a: Array | None, b: Array | None) -> bool:

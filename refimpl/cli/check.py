@@ -101,11 +101,12 @@ def _cases(
         stored = Case.load(target)
         options = stored.layer.options | stored.layer.parse_options(typed)
         cases = [replace(stored, layer=type(stored.layer)(**options))]
-    elif planted and (not target or _layers(target) == [planted.layer]):
-        yield planted.example(seed, **planted.layer.parse_options(typed))
-        return
     else:
-        cases = [cls.example(seed, **cls.parse_options(typed)) for cls in _layers(target)]
+        classes = _layers(target)
+        if planted and (not target or classes == [planted.layer]):
+            yield planted.example(seed, **planted.layer.parse_options(typed))
+            return
+        cases = [cls.example(seed, **cls.parse_options(typed)) for cls in classes]
     for case in cases:
         yield replace(case, layer=planted.plant(case.layer)) if planted else case
 

@@ -1,6 +1,6 @@
 """What every layer shares: options, validation, backends, runs and cases. No mathematics."""
 
-from .arrays import Array, Shape
+from .arrays import Array, Gradients, Shape
 from .backends import BACKENDS, mode
 from .case import Case
 from .draw import Draw
@@ -18,7 +18,7 @@ from .errors import (
 )
 from .inputs import Input
 from .layer import Layer
-from .options import Size, option, pair
+from .options import Pair, Size, option, pair
 from .plan import Plan
 from .registry import LAYERS
 from .run import Run
@@ -33,12 +33,14 @@ __all__ = [
     "DefinitionError",
     "Draw",
     "FallbackWarning",
+    "Gradients",
     "Input",
     "InputError",
     "Layer",
     "LimitError",
     "NoGradientError",
     "OptionError",
+    "Pair",
     "Plan",
     "RefimplError",
     "Run",

@@ -10,6 +10,7 @@ from .errors import InputError
 
 Array: TypeAlias = Any  # a NumPy array, or a CuPy one
 Shape: TypeAlias = tuple[int, ...]
+Gradients: TypeAlias = tuple[Array | None, ...]  # one for each input
 DType: TypeAlias = np.dtype[Any]
 
 FLOAT32: DType = np.dtype(np.float32)

@@ -152,6 +152,11 @@ def draw_case(cls: "type[Layer]", draw: Draw, fixed: Mapping[str, object] | None
             raise InputError(f"{error} These inputs come from the layer's draw_inputs.") from None
         for shape in plan.shapes.values():
             draw.afford(shape or ())
+    return with_upstream(layer, inputs, draw)
+
+
+def with_upstream(layer: "Layer", inputs: tuple[Array | None, ...], draw: Draw) -> Case:
+    """A case of these inputs, with an upstream gradient drawn for each output."""
     outputs = layer.forward(*inputs, backend="numpy", strict=False).outputs
     return Case(layer, inputs, tuple(draw.values(*output.shape) for output in outputs))
 

@@ -17,7 +17,8 @@ import numpy as np
 
 from .errors import OptionError
 
-Size: TypeAlias = int | tuple[int, int]  # one number for both axes, or (height, width)
+Pair: TypeAlias = tuple[int, int]  # (height, width)
+Size: TypeAlias = int | Pair  # one number stands for both axes
 
 _LONGEST_TEXT = 200
 _WORDS = {"true": True, "false": False, "none": None, "null": None, "": None}
@@ -33,7 +34,7 @@ _NOUNS: dict[object, str] = {
 }
 
 
-def pair(size: Size) -> tuple[int, int]:
+def pair(size: Size) -> Pair:
     """A size as (height, width)."""
     return (size, size) if isinstance(size, int) else size
 

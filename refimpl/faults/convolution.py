@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from refimpl.core import Array, Draw
+from refimpl.core import Array, Draw, Gradients
 from refimpl.layers import Conv2d, ConvTranspose2d, Linear
 from refimpl.layers.arithmetic.vectorized import as_rows, linear_backward
 from refimpl.layers.convolution import vectorized as right
@@ -12,10 +12,10 @@ from refimpl.layers.windows import Windows
 
 from .fault import fault
 
-Gradients = tuple[Array, ...]
 
-
-def backward(x: Array, weight: Array, dy: Array, windows: Windows, groups: int) -> Gradients:
+def backward(
+    x: Array, weight: Array, dy: Array, windows: Windows, groups: int
+) -> tuple[Array, ...]:
     return right.conv_backward(np, x, weight, dy, True, True, True, windows, groups)
 
 

@@ -4,9 +4,10 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
 
 from refimpl.core import Array, Case, Draw, InputError, Layer
+from refimpl.core.backends import Direction
+from refimpl.core.draw import with_upstream
 
 Inputs = Callable[[Draw], Sequence[Array | None]]
 
@@ -20,7 +21,7 @@ class Fault:
     """
 
     layer: type[Layer]  # the right layer
-    direction: Literal["forward", "backward"]
+    direction: Direction
     function: Callable[..., object]  # the faulty pass, as vectorized NumPy
     cause: str  # what the checker names, or "" if the pattern is not a simple one
     origin: str  # where it really shipped, or ""
@@ -48,9 +49,7 @@ class Fault:
         case = self.layer.example(seed, **{**self.options, **options})
         if self.inputs:
             draw = Draw(seed)
-            inputs = tuple(self.inputs(draw))
-            outputs = case.layer.forward(*inputs, backend="numpy").outputs
-            case = Case(case.layer, inputs, tuple(draw.values(*y.shape) for y in outputs))
+            case = with_upstream(case.layer, tuple(self.inputs(draw)), draw)
         return replace(case, layer=self.plant(case.layer))
 
     @cached_property
@@ -61,7 +60,7 @@ class Fault:
 
 
 def fault(
-    layer: type[Layer], cause: str = "", *, direction: Literal["forward", "backward"] = "backward",
+    layer: type[Layer], cause: str = "", *, direction: Direction = "backward",
     origin: str = "", inputs: Inputs | None = None, **options: object,
 ) -> Callable[[Callable[..., object]], Fault]:  # fmt: skip
     """Make a Fault of a function. `options` and `inputs` replace those of the layer's example."""

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from refimpl.core import Array, Draw
+from refimpl.core import Array, Draw, Gradients
 from refimpl.layers import EuclideanLoss, HeatmapLoss, SoftmaxCrossEntropy
 from refimpl.layers.loss import vectorized as right
 
 from .fault import fault
 
 HEATMAP = "caffe-heatmap"
-Gradients = tuple[Array | None, Array | None]
 
 
 def one_label_ignored(draw: Draw) -> list[Array]:

@@ -4,14 +4,12 @@ import math
 
 import numpy as np
 
-from refimpl.core import Array, Shape
+from refimpl.core import Array, Gradients, Shape
 from refimpl.layers import BatchNorm, LayerNorm, LocalResponseNorm, RMSNorm
 from refimpl.layers.normalization import vectorized as right
 from refimpl.layers.reductions import average
 
 from .fault import fault
-
-Gradients = tuple[Array | None, ...]
 
 
 @fault(LocalResponseNorm, alpha=1e-4)

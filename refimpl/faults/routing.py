@@ -2,15 +2,13 @@
 
 import numpy as np
 
-from refimpl.core import Array, Shape
+from refimpl.core import Array, Gradients, Shape
 from refimpl.layers import LSTM, Attention, Embedding, Mul, Transpose
 from refimpl.layers.attention.vectorized import attention_backward
 from refimpl.layers.recurrent.vectorized import lstm_backward
 from refimpl.layers.reductions import unbroadcast
 
 from .fault import fault
-
-Gradients = tuple[Array | None, ...]
 
 
 @fault(Embedding, "not-accumulated")

@@ -11,6 +11,7 @@ import numpy as np
 from refimpl.core import Array, FallbackWarning, InputError, Layer, RefimplError, Run
 from refimpl.core.arrays import as_real, is_float
 from refimpl.core.draw import generator
+from refimpl.core.functions import Function
 from refimpl.core.inputs import spread
 
 from .adapters.bridge import Bridge, argument_names, library_of, to_numpy
@@ -18,7 +19,7 @@ from .adapters.jax import JaxPasses
 from .adapters.pytorch import TorchPasses
 from .procedure import check
 from .report import Report
-from .subject import Function, with_deadline
+from .subject import with_deadline
 
 __all__ = [
     "GradientCheckError",
@@ -112,8 +113,8 @@ def check_layer(
         warnings.simplefilter("ignore", FallbackWarning)  # the report has a note instead
         timed = with_deadline(forward, seconds)
         report = _check(timed, backward, arrays, Bridge(), names, seed, grad_outputs, max_elements)
-    constants = {name for name, each in described if each.kind != "float"}
-    notes = [note for note in report.notes if not (constants and note.startswith("not checked"))]
+    # A layer gives None only for what has no gradient, such as running statistics.
+    notes = [note for note in report.notes if not note.startswith("not checked")]
     asked = first.requested_backend
     if {first.backend, first.backward_backend} != {asked}:
         ran = f"forward ran on {first.backend} and backward on {first.backward_backend}"

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from refimpl.core import Array
-from refimpl.core.arrays import is_float
+from refimpl.core.functions import Function
 
 from . import retests
 from .judging import judge
 from .precision import Point, bits_of, describe, find_bits, typical
 from .report import GradientReport, Report
-from .subject import Function, Misshapen, OutOfTime, Subject
+from .subject import Misshapen, OutOfTime, Subject
 from .survey import Setting, Survey
 
 _ALWAYS = 64  # an input this small is always checked element by element
@@ -36,7 +36,6 @@ def check(
             if coarser := _backward_rounding(survey):
                 survey.setting = replace(setting, backward_bits=coarser)
                 survey.slack = survey.slack_at(coarser)
-                survey.trials = {k: [] for k in survey.trials}
                 for k in survey.trials:
                     survey.examine(k, survey.sample(subject.parts[k]))
             reports = retests.with_a_large_upstream(survey, judge(survey, names))
@@ -168,10 +167,7 @@ def _backward_rounding(survey: Survey) -> int | None:
 
 def _notes(subject: Subject, names: list[str], forward: str, backward: str) -> list[str]:
     notes = []
-    real = [
-        i for i, a in enumerate(subject.inputs) if isinstance(a, np.ndarray) and is_float(a.dtype)
-    ]
-    if skipped := [names[i] for i in real if i not in subject.checked]:
+    if skipped := [names[i] for i in subject.real_inputs if i not in subject.checked]:
         notes.append(f"not checked, since backward gave None: {', '.join(skipped)}")
     if left_out := int((~np.isfinite(subject.y)).sum()):
         notes.append(f"{left_out} of {subject.y.size} outputs are not finite, and were left out")

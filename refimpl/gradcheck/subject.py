@@ -7,7 +7,7 @@ arguments or reuses a buffer.
 import math
 import reprlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -16,8 +16,7 @@ import numpy as np
 from refimpl.core import Array, DefinitionError, InputError, Shape
 from refimpl.core.arrays import FLOAT64, as_real, is_float
 from refimpl.core.errors import GradientShapeError
-
-Function = Callable[..., Any]
+from refimpl.core.functions import Function
 
 
 class Misshapen(Exception):
@@ -50,6 +49,10 @@ class Subject:
         self.parts = _slices(self.shapes)
         self.x = _flatten([self.inputs[i] for i in self.checked])
         self._read_outputs()  # again, in case whole numbers have turned out to be real ones
+
+    @property
+    def real_inputs(self) -> list[int]:
+        return [i for i, value in enumerate(self.inputs) if _is_real(value)]
 
     def forward(self, x: Array) -> Array:
         outputs = self._outputs(self._arguments(x))
@@ -139,14 +142,13 @@ class Subject:
         if len(gradients) != len(self.inputs):
             text = f"backward returned {len(gradients)} results for {len(self.inputs)} inputs"
             text += ". It needs one for each, with None for labels and the like"
-            real = [i for i, value in enumerate(self.inputs) if _is_real(value)]
-            raise Misshapen(dict.fromkeys(real or [0], text))
+            raise Misshapen(dict.fromkeys(self.real_inputs or [0], text))
         return [None if each is None else as_real(each, "a gradient") for each in gradients]
 
     def _layer_faults(self, error: GradientShapeError) -> dict[int, str]:
         if error.faults:
             return {i: _misfit(got, self.inputs[i].shape) for i, got in error.faults.items()}
-        return {i: str(error) for i, value in enumerate(self.inputs) if _is_real(value)}
+        return dict.fromkeys(self.real_inputs, str(error))
 
     def _find_checked(self) -> None:
         gradients = self._gradients(np.linspace(0.5, 1.5, self.y.size), None)

@@ -186,9 +186,8 @@ class Survey:
         return *slopes.project(self.upstreams), bool(slopes.kinked.any())
 
     def _climb(self, line: Line, own: float, common: float, smooth: bool) -> Slopes:
-        if (
-            smooth and own > common / 256
-        ):  # as far as a step of 2^-19 could tell, so the lowest rungs can be skipped
+        # Smooth as far as a step of 2^-19 could tell, so the lowest rungs can be skipped.
+        if smooth and own > common / 256:
             first = _power_of_two(common) * 2**-29
         else:
             first = _power_of_two(own) * 2.0 ** (min(line.bits // 8, 6) + 1 - line.bits)

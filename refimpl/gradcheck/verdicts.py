@@ -77,19 +77,19 @@ def no_failure(
     unjudged = ~np.isfinite(survey.claims[JUDGED, part]).all(axis=0) & (survey.point.own[part] > 0)
     trials = survey.trials.get(k, [])
     if unjudged.any() and not np.isfinite(survey.subject.y).all():
-        return _report(survey, k, names, "inconclusive", "it is not finite, but nor is the output")
+        return undecided(survey, k, names, "it is not finite, but nor is the output")
     if singular.any() or unjudged.any() or any(np.isinf(t.allowed[0]) for t in trials[1:]):
         count = _count(max((singular | unjudged).sum(), 1), "element")
         reason = f"forward has no finite slope at {count}: it jumps there, or its domain ends"
-        return _report(survey, k, names, "inconclusive", reason)
+        return undecided(survey, k, names, reason)
     if blurred.any():
         reason = (
             f"in {blurred.sum()} of {_count(measured.sum(), 'element')}, rounding leaves an error "
             "bar above half a typical gradient. Try a finer precision, or inputs nearer to 1"
         )
-        return _report(survey, k, names, "inconclusive", reason)
+        return undecided(survey, k, names, reason)
     if size and not measured.any():
-        return _report(survey, k, names, "inconclusive", "none of its elements is finite")
+        return undecided(survey, k, names, "none of its elements is finite")
 
     if trials:
         reason = (
@@ -151,11 +151,12 @@ def _report(
     allowed = (survey.bars + survey.slack)[row, part]
     wrong = survey.wrong(row)[part] & (verdict == "fail")
     numeric = np.where(np.isfinite(allowed), survey.numeric[row, part], np.nan)
-    flat = (survey.claims[row, part], numeric, allowed, wrong, survey.kinked[part])
+    claims, kinked = survey.claims[row, part], survey.kinked[part]
+    flat = (claims, numeric, allowed, wrong, kinked)
     maps = Maps(*(array.reshape(shape).copy() for array in flat))
 
-    gap = np.nan_to_num(np.abs(flat[0] - numeric), nan=np.inf)
-    badness = {"fail": np.where(wrong, gap, 0), "inconclusive": allowed, "pass": gap * ~flat[4]}
+    gap = np.nan_to_num(np.abs(claims - numeric), nan=np.inf)
+    badness = {"fail": np.where(wrong, gap, 0), "inconclusive": allowed, "pass": gap * ~kinked}
     ranked = np.where(survey.measured[part], badness[verdict], -1)
     worst = _element(survey, k, maps, int(ranked.argmax()), row) if (ranked >= 0).any() else None
     index, diagnosis = survey.subject.checked[k], diagnosis or Diagnosis()

@@ -4,9 +4,7 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-from refimpl.core import Array, InputError
-
-Pair = tuple[int, int]
+from refimpl.core import Array, InputError, Pair
 
 
 @dataclass(frozen=True)

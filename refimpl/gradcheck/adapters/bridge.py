@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from refimpl.core.device import on_gpu, to_gpu
-
-from ..subject import Function
+from refimpl.core.functions import Function
 
 
 def library_of(value: object) -> str:

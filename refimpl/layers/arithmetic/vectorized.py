@@ -3,11 +3,9 @@
 import math
 from types import ModuleType
 
-from refimpl.core import Array, Shape
+from refimpl.core import Array, Gradients, Shape
 
 from ..reductions import total, unbroadcast
-
-Gradients = tuple[Array | None, ...]
 
 
 def as_rows(a: Array) -> Array:

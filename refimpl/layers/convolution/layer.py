@@ -7,13 +7,14 @@ from refimpl.core import (
     InputError,
     Layer,
     OptionError,
+    Pair,
     Plan,
     Size,
     option,
     pair,
 )
 
-from ..windows import Pair, Windows
+from ..windows import Windows
 from . import loops, vectorized
 
 STRIDES = (1, 2, 3, (2, 1), (1, 3))

@@ -4,9 +4,7 @@ n is a sample, f an output channel and c an input channel. (i, j) is a window, (
 the kernel, and (row, column) the pixel that this cell of that window lies on.
 """
 
-from refimpl.core import Array
-
-Pair = tuple[int, int]
+from refimpl.core import Array, Pair
 
 
 def inside(image: Array, row: int, column: int) -> bool:

@@ -7,12 +7,10 @@ backward is convolution's forward.
 import math
 from types import ModuleType
 
-from refimpl.core import Array
+from refimpl.core import Array, Gradients
 
 from ..reductions import total
 from ..windows import Windows
-
-Gradients = tuple[Array | None, Array | None, Array | None]
 
 
 def im2col(xp: ModuleType, image: Array, windows: Windows, groups: int) -> Array:

@@ -2,9 +2,7 @@
 
 from types import ModuleType
 
-from refimpl.core import Array
-
-Gradients = tuple[Array | None, Array | None]
+from refimpl.core import Array, Gradients
 
 
 def one_hot(xp: ModuleType, labels: Array, classes: int) -> Array:

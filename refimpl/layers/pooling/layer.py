@@ -9,13 +9,14 @@ from refimpl.core import (
     InputError,
     Layer,
     OptionError,
+    Pair,
     Plan,
     Size,
     option,
     pair,
 )
 
-from ..windows import Pair, Windows
+from ..windows import Windows
 from . import loops, vectorized
 
 IMAGES = Input("x", "samples, channels, rows, columns")

@@ -6,11 +6,9 @@ padding, and padding is never visited: it cannot win a max, and adds nothing to 
 
 import math
 
-from refimpl.core import Array
+from refimpl.core import Array, Pair
 
 from ..scalars import beats
-
-Pair = tuple[int, int]
 
 
 def reach(
