@@ -4,7 +4,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # The tests are many and small, so they share the cores as processes, not as BLAS threads.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadgroup
-SLOW := tests/browser tests/peers tests/install
+SLOW := tests/browser tests/peers tests/install tests/external tests/kernels tests/mpi
+BENCH ?= checker
 
 .PHONY: run test test-all lint format docs bench
 
@@ -14,8 +15,8 @@ run: $(VENV)/base
 test: $(VENV)/test
 	$(PYTEST) $(addprefix --ignore=,$(SLOW)) $(ARGS)
 
-# Also needs Chromium and git, on Linux.
-test-all: test $(VENV)/dev $(VENV)/peers
+# Also needs Chromium, git, g++ and nvcc, on Linux.
+test-all: test $(VENV)/dev $(VENV)/peers $(VENV)/mpi
 	$(PYTEST) $(SLOW)
 
 # Also needs Node.js.
@@ -34,15 +35,15 @@ format: $(VENV)/dev
 docs: $(VENV)/base
 	$(BIN)/python -m refimpl.manual docs
 
-bench: $(VENV)/peers
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m tests.benchmarks.checker $(ARGS)
+bench: $(VENV)/peers $(VENV)/dev $(VENV)/test
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m tests.benchmarks.$(BENCH) $(ARGS)
 
 $(VENV)/base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-$(VENV)/test $(VENV)/dev $(VENV)/peers: $(VENV)/base
+$(VENV)/test $(VENV)/dev $(VENV)/peers $(VENV)/mpi: $(VENV)/base
 	$(BIN)/python -m pip install --quiet --editable ".[$(@F)]"
 	touch $@
 

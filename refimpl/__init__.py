@@ -1,6 +1,7 @@
 """refimpl: is this backward pass right, and if not, where and why?"""
 
 from . import data, layers
+from .conformance import conform
 from .core import (
     BACKENDS,
     LAYERS,
@@ -18,6 +19,7 @@ from .core import (
     mode,
     option,
 )
+from .external import LibProcess
 from .gradcheck import (
     GradientCheckError,
     Report,
@@ -27,6 +29,7 @@ from .gradcheck import (
     check_layer,
     check_torch,
 )
+from .tracing import explain
 
 __version__ = "0.1.0"
 
@@ -41,6 +44,7 @@ __all__ = [
     "Input",
     "InputError",
     "Layer",
+    "LibProcess",
     "OptionError",
     "Plan",
     "RefimplError",
@@ -51,7 +55,9 @@ __all__ = [
     "check_jax",
     "check_layer",
     "check_torch",
+    "conform",
     "data",
+    "explain",
     "layers",
     "mode",
     "option",

@@ -9,7 +9,10 @@ import typer
 import refimpl
 from refimpl.core.usercode import explain_error
 
+from .bench import bench
 from .check import check
+from .conform import cases, conform, verify
+from .explain import explain
 from .serve import serve
 
 app = typer.Typer(
@@ -18,8 +21,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(check)
-app.command()(serve)
+for command in (serve, check, explain, conform, cases, verify, bench):
+    app.command()(command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,0 +1,5 @@
+"""refimpl bench"""
+
+
+def bench() -> None:
+    raise NotImplementedError

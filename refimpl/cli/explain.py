@@ -1,0 +1,5 @@
+"""refimpl explain"""
+
+
+def explain() -> None:
+    raise NotImplementedError
