@@ -48,13 +48,17 @@ class Draw:
         """A whole number from `least` to `most`. Every choice of size or option comes here."""
         return example
 
+    def size(self, example: int, least: int, most: int) -> int:
+        """A length that may be anything from `least` up, though small cases stop at `most`."""
+        return self.integer(example, least, most)
+
     def extent(self, example: int, least: int = 1) -> int:
         """The length of an axis."""
-        return self.integer(max(example, least), least, least + 3)
+        return self.size(max(example, least), least, least + 3)
 
     def batch(self, example: int) -> int:
         """The length of an axis that may be empty."""
-        return self.integer(example, 0, 3)
+        return self.size(example, 0, 3)
 
     def choice(self, example: T, *others: T) -> T:
         return (example, *others)[self.integer(0, 0, len(others))]

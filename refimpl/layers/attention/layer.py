@@ -67,7 +67,7 @@ class Attention(Layer):
     def draw_inputs(self, draw: Draw) -> list[Array]:
         batch = draw.shape()[:2]
         q = draw.data(*batch, draw.batch(3), draw.extent(2))
-        shared, keys = draw_broadcastable(draw, batch), draw.integer(4, 0, 5)
+        shared, keys = draw_broadcastable(draw, batch), draw.size(4, 0, 5)
         k, v = draw.values(*shared, keys, q.shape[-1]), draw.values(*shared, keys, draw.extent(3))
         mask = draw.mask(draw_broadcastable(draw, (*q.shape[:-1], keys)), 0.75)
         return [q, k, v, draw.optional(mask)]

@@ -90,14 +90,14 @@ class Conv2d(Layer):
         return Plan({"y": (len(x), len(weight), *windows.count)}, geometry(windows))
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
-        kernel = draw.integer(3, 1, 3), draw.integer(3, 1, 3)
+        kernel = draw.size(3, 1, 3), draw.size(3, 1, 3)
         size = (
             draw.extent(5, least=max(dilation * (k - 1) + 1 - 2 * padding, 1))
             for k, dilation, padding in zip(
                 kernel, pair(self.dilation), pair(self.padding), strict=True
             )
         )
-        channels, filters = draw.integer(2, 1, 3), self.groups * draw.integer(2, 1, 3)
+        channels, filters = draw.size(2, 1, 3), self.groups * draw.size(2, 1, 3)
         return [
             draw.data(draw.batch(1), self.groups * channels, *size),
             draw.values(filters, channels, *kernel),
@@ -185,14 +185,14 @@ class ConvTranspose2d(Layer):
         )
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
-        kernel = draw.integer(3, 1, 3), draw.integer(3, 1, 3)
+        kernel = draw.size(3, 1, 3), draw.size(3, 1, 3)
         size = (
             draw.extent(3, least=1 + max(-((smallest - 1) // stride), 0))
             for smallest, stride in zip(
                 self.output_size((1, 1), kernel), pair(self.stride), strict=True
             )
         )
-        channels, filters = self.groups * draw.integer(1, 1, 3), draw.integer(2, 1, 3)
+        channels, filters = self.groups * draw.size(1, 1, 3), draw.size(2, 1, 3)
         x = draw.data(draw.batch(1), channels, *size)
         unshared = draw.choice((), self.output_size(x.shape[2:], kernel))
         bias = draw.values(self.groups * filters, *unshared)

@@ -135,7 +135,7 @@ class MultiStageCRF(Layer):
             width, reason = units, f"to read the {units} units before it"
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
-        samples, channels = draw.integer(1, 0, 2), draw.integer(1, 1, 2)
+        samples, channels = draw.size(1, 0, 2), draw.size(1, 1, 2)
         image = draw.data(samples, channels, draw.extent(3), draw.extent(4))
         if draw.used_picture:
             _, unary = noisy_segmentation(image, draw.rng)
@@ -146,7 +146,7 @@ class MultiStageCRF(Layer):
                 1 - np.eye(2),
                 *starting_parameters(self.potential, channels),
             ]
-        classes, pixels = draw.integer(2, 1, 3), (samples, *image.shape[2:])
+        classes, pixels = draw.size(2, 1, 3), (samples, *image.shape[2:])
         scribbles = np.where(draw.mask(pixels, 0.2), draw.indices(pixels, classes), -1)
         if self.potential in VECTORS:
             pairwise = [0.5 + abs(draw.values(len(VECTORS[self.potential]))) / 2]

@@ -62,7 +62,7 @@ class LocalResponseNorm(Layer):
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
         pixels = draw.extent(3), draw.extent(3)
-        return [draw.data(draw.batch(1), draw.integer(4, 1, 7), *pixels[: draw.integer(2, 0, 2)])]
+        return [draw.data(draw.batch(1), draw.size(4, 1, 7), *pixels[: draw.integer(2, 0, 2)])]
 
 
 class BatchNorm(Layer):

@@ -56,15 +56,17 @@ class LSTM(Layer):
         )
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
-        samples, size = draw.batch(1), draw.integer(2, 1, 3)
+        samples, size = draw.batch(1), draw.size(2, 1, 3)
         x = (
             draw.data(samples, draw.batch(3), draw.extent(2)).swapaxes(0, 1).copy()
         )  # rows are steps
+        # Many terms of the usual size would saturate every gate, and leave no gradient to test.
+        x_scale = 10 if draw.used_picture else max(2, x.shape[2] // 8)
         return [
             x,
             draw.values(samples, size) / 2,
             draw.values(samples, size),
-            draw.values(4 * size, x.shape[2]) / (10 if draw.used_picture else 2),
-            draw.values(4 * size, size) / 2,
+            draw.values(4 * size, x.shape[2]) / x_scale,
+            draw.values(4 * size, size) / max(2, size // 2),
             draw.optional(draw.values(4 * size)),
         ]

@@ -95,7 +95,8 @@ class SequenceMax(Layer):
         )
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
-        lengths = [draw.integer(example, 0, 5) for example in (3, 1, 4)[: draw.batch(3)]]
+        lengths = [draw.size((3, 1, 4)[s % 3], 0, 5) for s in range(draw.batch(3))]
+        lengths = [n if draw.integer(1, 0, 7) else 0 for n in lengths]  # one in eight is empty
         x = draw.data(sum(lengths), draw.extent(3))
         starts = np.cumsum([0, *lengths]) * len(x) // max(sum(lengths), 1)
         return [x, starts, draw.optional(draw.values(x.shape[1]))]

@@ -52,7 +52,7 @@ class Concat(Layer):
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
         xs = [draw.data(*draw.shape(3, 4, least=draw.axes_for(self.axis)))]
-        for _ in range(draw.integer(1, 0, 2)):
+        for _ in range(draw.size(1, 0, 2)):
             shape = list(xs[0].shape)
             shape[self.axis] = draw.batch(2)
             xs.append(draw.values(*shape))

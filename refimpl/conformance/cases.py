@@ -1,0 +1,170 @@
+"""The cases of the kit. They come from a layer's own options and `draw_inputs`, and a seed."""
+
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import combinations, cycle, islice
+from typing import Any
+
+import numpy as np
+
+from refimpl.core import Case, InputError, Layer, LimitError
+from refimpl.core.draw import generator
+
+from .combinations import Combinations
+from .dtypes import widened
+from .recipes import Recipe, Trial, elements
+from .textures import LAYOUTS, TEXTURES, UPSTREAMS
+
+TILES = (17, 33, 64, 65, 129)  # one past the usual tiles, and one that fills them exactly
+LONG = (259, 1025)
+LARGE = 5000  # the input elements of the one case that is large along every axis
+
+_ATTEMPTS = 12
+_LEAST_PLAIN = 24
+_REPEATS = {"ties": 10, "nan": 8, "minus-inf": 6, "masked": 8, "saturated": 4, "offset": 4}
+_SHARES = (0, 0.3, 0, 0.6)  # of the options that leave the example's values, case by case
+
+Themed = Iterator[tuple[str, Trial | None]]
+
+
+def draw_trials(cls: type[Layer], dtype: str = "float32", seed: int = 0) -> list[Trial]:
+    """Every case of one layer in one dtype, named like "Conv2d-float32-tile-3"."""
+    cls.example()  # a layer that cannot draw its inputs says why here
+    drawer = _Drawer(cls, dtype, seed)
+    counts: Counter[str] = Counter()
+    trials = []
+    for themed in (drawer.options, drawer.values, drawer.layouts, drawer.empty, drawer.tiles):
+        for theme, trial in themed():
+            if trial:
+                trials.append(
+                    replace(trial, name=f"{cls.__name__}-{dtype}-{theme}-{counts[theme]}")
+                )
+                counts[theme] += 1
+    return trials
+
+
+class _Drawer:
+    def __init__(self, cls: type[Layer], dtype: str, seed: int) -> None:
+        self.cls, self.dtype = cls, dtype
+        entropy = int(generator(seed).integers(2**62)), zlib.crc32(cls.__name__.encode())
+        self.rng = np.random.default_rng(entropy)
+        self.combinations = Combinations(cls, self.rng)
+
+    def options(self) -> Themed:
+        rows = self.combinations.covering()
+        for options in islice(cycle(rows), max(len(rows), _LEAST_PLAIN)):
+            yield "options", self._draw(options=options)
+        for share in _SHARES:  # large enough for several windows each way, and for larger kernels
+            yield "medium", self._draw(share, lambda trial: self._grown(trial, 400))
+
+    def values(self) -> Themed:
+        for texture in list(TEXTURES)[2:]:
+            for i, share in zip(range(_REPEATS.get(texture, 2)), cycle(_SHARES)):
+                upstream = "negative" if i % 5 == 4 else "signed"
+                yield texture, self._draw(share, texture=texture, upstream=upstream, typical=not i)
+        for upstream in list(UPSTREAMS)[1:]:
+            for share in _SHARES[:2]:
+                yield "upstream", self._draw(share, upstream=upstream, typical=not share)
+
+    def layouts(self) -> Themed:
+        for layout in list(LAYOUTS)[1:]:
+            for i, share in enumerate(_SHARES[:3]):
+                change = lambda trial: _with_lengths(trial, lambda n: max(n, 2))  # noqa: E731
+                yield "layout", self._draw(share, change, layout=layout, typical=not i)
+
+    def empty(self) -> Themed:
+        def emptied(trial: Trial) -> Trial | None:
+            places = [i for i in _lengths(trial) if trial.choices[i].least == 0]
+            return _stretched(trial, {self.rng.choice(places): 0}) if places else None
+
+        for share in _SHARES[:2]:
+            yield "empty", self._draw(share, emptied, empty=True)
+
+    def tiles(self) -> Themed:
+        """Each axis in turn is long while the others are short, then two axes, then all."""
+        samples = (self._draw(0, typical=not i, longest=2) for i in range(8))
+        axes = range(max((len(_lengths(trial)) for trial in samples if trial), default=0))
+        for axis in axes:
+            for tile in TILES:
+                texture = "rising" if tile in (33, 129) else "plain"
+                yield "tile", self._long({axis: tile}, 0.4, texture=texture)
+            # The example's options once more, since those are the ones that every backend has.
+            yield "tile", self._long({axis: TILES[-1]}, 0, texture="rising", typical=True)
+            yield "tile", self._long({axis: LONG[0]}, 0, typical=True)
+            hard = {"texture": self.rng.choice(["ties", "nan", "minus-inf", "offset"]).item()}
+            yield "tile", self._long({axis: TILES[2] + 3}, 0, **hard)
+        pairs = list(combinations(axes, 2))
+        for first, second in self.rng.permutation(pairs)[:8] if pairs else ():
+            yield "tiles", self._long({first: 17, second: 33}, 0.2)
+        for axis in {*axes[:1], *axes[-1:]}:
+            yield "long", self._long({axis: LONG[1]}, 0, longest=1)
+        yield "large", self._draw(0, lambda trial: self._grown(trial, LARGE), typical=True)
+
+    def _long(self, lengths: dict[int, int], share: float, **fields: Any) -> Trial | None:
+        def change(trial: Trial) -> Trial | None:
+            places = _lengths(trial)
+            if max(lengths) >= len(places):
+                return None
+            longer = _stretched(trial, {places[axis]: n for axis, n in lengths.items()})
+            # A length may go unused, as that of an axis that is then broadcast.
+            return longer if elements(longer.case) > elements(trial.case) else None
+
+        return self._draw(share, change, **{"longest": 2, **fields})
+
+    def _grown(self, trial: Trial, target: int) -> Trial:
+        """Longer along axes taken at random, until it has about `target` input elements."""
+        for _ in range(40):
+            places = _lengths(trial)
+            if not places or elements(trial.case) >= target:
+                break
+            place = int(self.rng.choice(places))
+            trial = _stretched(trial, {place: trial.choices[place].value * 3 // 2 + 2})
+        return trial
+
+    def _draw(
+        self,
+        share: float = 0,
+        change: Callable[[Trial], Trial | None] = lambda trial: trial,
+        **fields: Any,
+    ) -> Trial | None:
+        """A case with these fields in its recipe, or None if this layer has no such case."""
+        for _ in range(_ATTEMPTS):
+            drawn = {"options": self.combinations.near_example(share), **fields}
+            recipe = Recipe(self.cls, self.dtype, seed=int(self.rng.integers(2**32)), **drawn)
+            try:
+                trial = change(recipe.make())
+            except (InputError, LimitError):
+                continue
+            if trial and is_fair(trial.case):
+                return trial
+        return None
+
+
+def is_fair(case: Case) -> bool:
+    """Whether the options and shapes alone leave the outputs finite. A pooling window that misses
+    the image does not, and some frameworks then write outside their arrays."""
+    tame = [
+        np.where(np.isfinite(widened(a)), widened(a), 1) if _is_real(a) else a for a in case.inputs
+    ]
+    run = case.layer.forward(*tame, backend="numpy", strict=False)
+    return all(np.isfinite(output).all() for output in run.outputs)
+
+
+def _is_real(array: Any) -> bool:
+    return array is not None and array.dtype.kind not in "biu"
+
+
+def _lengths(trial: Trial) -> list[int]:
+    """The places of the choices that are lengths."""
+    return [i for i, choice in enumerate(trial.choices) if choice.most is None]
+
+
+def _with_lengths(trial: Trial, change: Callable[[int], int]) -> Trial:
+    return _stretched(trial, {i: change(trial.choices[i].value) for i in _lengths(trial)})
+
+
+def _stretched(trial: Trial, values: dict[int, int]) -> Trial:
+    script = tuple(values.get(i, value) for i, value in enumerate(trial.recipe.script))
+    return replace(trial.recipe, script=script).make()

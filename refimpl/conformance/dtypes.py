@@ -1,0 +1,41 @@
+"""The dtypes that the kit tests, and the arithmetics that a backend may declare."""
+
+from typing import Any
+
+import numpy as np
+
+from refimpl.core import Array
+from refimpl.core.arrays import DType
+from refimpl.core.names import find_name
+
+DTYPES = ("float64", "float32", "float16", "bfloat16")
+PRECISIONS = ("float64", "float32", "tf32", "float16", "bfloat16")  # from the finest
+
+_OTHER_NAMES = {"double": "float64", "single": "float32", "half": "float16", "bf16": "bfloat16"} | {
+    f"{prefix}{bits}": f"float{bits}" for prefix in ("f", "fp") for bits in (16, 32, 64)
+}
+
+
+def dtype_name(typed: Any, names: tuple[str, ...] = DTYPES, what: str = "dtype") -> str:
+    """The one of `names` that a name, a NumPy type or a framework's dtype stands for."""
+    text = getattr(typed, "__name__", str(typed)).removeprefix("torch.").strip()
+    return find_name(_OTHER_NAMES.get(text.casefold(), text), names, what)
+
+
+def numpy_dtype(name: str) -> DType:
+    import ml_dtypes  # noqa: F401 (teaches NumPy bfloat16)
+
+    return np.dtype(name)
+
+
+def largest(dtype: DType) -> float:
+    """The largest finite number of a dtype."""
+    import ml_dtypes
+
+    return float(ml_dtypes.finfo(dtype).max)  # type: ignore[no-untyped-call]
+
+
+def widened(array: Array) -> Array:
+    """An array in float64, in which comparisons are exact."""
+    with np.errstate(invalid="ignore"):  # a signalling NaN
+        return np.asarray(array).astype(np.float64)

@@ -1,0 +1,133 @@
+"""A recipe: every choice behind one case, so that it can be made again larger or smaller."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from refimpl.core import Array, Case, Draw, Layer, Shape
+from refimpl.core.draw import draw_case
+from refimpl.core.inputs import spread
+
+from .dtypes import numpy_dtype
+from .textures import LAYOUTS, TEXTURES, UPSTREAMS
+
+MOST_ELEMENTS = 70_000  # of one array
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One answer to a layer's `draw_inputs`."""
+
+    value: int
+    least: int
+    most: int | None  # None for a length, which has no limit
+
+
+@dataclass(frozen=True)
+class Recipe:
+    layer: type[Layer]
+    dtype: str
+    options: Mapping[str, object]
+    seed: int
+    script: tuple[int, ...] = ()  # the first answers. The seed decides the rest
+    longest: int | None = None  # caps the lengths that the seed decides
+    typical: bool = False  # what is not a length is chosen as in the layer's example
+    empty: bool = False  # whether a length may be 0
+    texture: str = "plain"
+    upstream: str = "signed"
+    layout: str = "contiguous"
+
+    def make(self) -> "Trial":
+        """The case. A RefimplError means that these choices give none."""
+        draw = _Scripted(self)
+        case = draw_case(self.layer, draw, self.options)
+        inputs: list[Array] = list(case.inputs)
+        kinds = kinds_of(case)
+        main = next((i for i, kind in enumerate(kinds) if kind == "float"), None)
+        if main is not None and inputs[main].size:
+            inputs[main] = TEXTURES[self.texture](inputs[main], draw.rng, self.dtype)
+        dtype = numpy_dtype(self.dtype)
+        inputs = [
+            np.array(array, dtype, order="C") if kind in ("float", "statistic") else array
+            for array, kind in zip(inputs, kinds, strict=True)
+        ]
+        upstream = [
+            np.array(UPSTREAMS[self.upstream](dy, draw.rng), dtype) for dy in case.grad_outputs
+        ]
+        script = tuple(choice.value for choice in draw.choices)
+        case = self.lay_out(Case(case.layer, tuple(inputs), tuple(upstream)))
+        return Trial("", case, replace(self, script=script), tuple(draw.choices))
+
+    def lay_out(self, case: Case) -> Case:
+        """The case with its arrays in this recipe's layout."""
+
+        def laid(array: Array | None) -> Array | None:
+            if array is None or not array.ndim:
+                return array
+            return LAYOUTS[self.layout](np.ascontiguousarray(array))
+
+        # Repeating a slice changes values, which only an upstream gradient is sure to allow.
+        inputs = case.inputs if self.layout == "broadcast" else tuple(map(laid, case.inputs))
+        return Case(case.layer, inputs, tuple(map(laid, case.grad_outputs)))
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A case of the kit, and how it was made."""
+
+    name: str
+    case: Case
+    recipe: Recipe
+    choices: tuple[Choice, ...]
+
+
+def kinds_of(case: Case) -> list[str | None]:
+    """The kind of each input, or None where it is absent."""
+    described = spread(case.layer.declared_inputs(), len(case.inputs))
+    return [
+        None if array is None else each.kind
+        for array, (_, each) in zip(case.inputs, described, strict=True)
+    ]
+
+
+def elements(case: Case) -> int:
+    """The number of input elements, by which a case is small or large."""
+    return sum(array.size for array in case.inputs if array is not None)
+
+
+class _Scripted(Draw):
+    """Answers from a recipe, and keeps its answers."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe.seed, limit=MOST_ELEMENTS)
+        self.recipe = recipe
+        self.choices: list[Choice] = []
+        # Apart from the values' generator, so that a script gives the values that the seed gave.
+        self.chance = np.random.default_rng([recipe.seed, 1])
+
+    def integer(self, example: int, least: int, most: int) -> int:
+        drawn = example if self.recipe.typical else self.chance.integers(least, most + 1)
+        return self._answer(int(drawn), least, most)
+
+    def size(self, example: int, least: int, most: int) -> int:
+        least = least if self.recipe.empty else max(least, 1)
+        # A length of 1 hides most faults of indexing, so it is drawn less often than the others.
+        lengths = [least, *range(least + 1, max(most, example) + 2), least + 1, least + 2]
+        drawn = lengths[self.chance.integers(len(lengths))]
+        return self._answer(min(drawn, self.recipe.longest or drawn), least, None)
+
+    def _answer(self, drawn: int, least: int, most: int | None) -> int:
+        script, position = self.recipe.script, len(self.choices)
+        value = max(script[position] if position < len(script) else drawn, least)
+        self.choices.append(Choice(value if most is None else min(value, most), least, most))
+        return self.choices[-1].value
+
+    def values(self, *shape: int) -> Array:
+        """Numbers that use every digit, so that an arithmetic coarser than the dtype shows."""
+        self.afford(shape)
+        return self.rng.standard_normal(shape)
+
+    def indices(self, shape: Shape, count: int) -> Array:
+        """The last index is favoured: chance would seldom reach the end of a long table."""
+        return np.where(self.mask(shape, 0.25), count - 1, super().indices(shape, count))
