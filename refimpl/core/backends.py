@@ -92,10 +92,24 @@ class Version:
 
 def choose(cls: "type[Layer]", direction: Direction, backend: str) -> Version | None:
     """The layer's version for `backend`, or else the nearest that it has."""
+    if backend == "cupy" and (function := _gpu_function(cls, direction)):
+        return Version(backend, direction, function)
     for candidate in _PREFERENCE[backend]:
         style = "loops" if candidate in ("loops", "numba") else "vectorized"
         function = getattr(cls, f"{direction}_{style}", None)
         # Vectorized code that does not ask for `xp` is written for NumPy alone.
         if function and (candidate != "cupy" or "xp" in parameters(function)):
             return Version(candidate, direction, function)
+    return None
+
+
+def _gpu_function(cls: "type[Layer]", direction: Direction) -> Function | None:
+    """The pass's kernels, unless a subclass rewrote the pass: they would ignore its change."""
+    for ancestor in cls.__mro__:
+        members = vars(ancestor)
+        if f"{direction}_gpu" in members:
+            function: Function | None = getattr(ancestor, f"{direction}_gpu")
+            return function
+        if f"{direction}_loops" in members or f"{direction}_vectorized" in members:
+            break
     return None

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .layer import Layer
 
 PASSES = ("forward_loops", "forward_vectorized", "backward_loops", "backward_vectorized")
+_GPU_PASSES = ("forward_gpu", "backward_gpu")
 _RESERVED = ("name", "options", "example", "forward", "prepare", "self", "xp")
 
 
@@ -25,7 +26,7 @@ def check_class(cls: "type[Layer]") -> None:
         alike = name.partition("_")[0] in ("forward", "backward")
         if (
             callable(member)
-            and name not in PASSES
+            and name not in PASSES + _GPU_PASSES
             and (alike or get_close_matches(name, PASSES, 1, 0.85))
         ):
             raise DefinitionError(

@@ -51,6 +51,8 @@ class Layer:
     backward_loops: ClassVar[Any] = None
     forward_vectorized: ClassVar[Any] = None
     backward_vectorized: ClassVar[Any] = None
+    forward_gpu: ClassVar[Any] = None  # called like the vectorized ones, but only on a GPU
+    backward_gpu: ClassVar[Any] = None
 
     def forward(
         self, *inputs: object, backend: str | None = None, strict: bool | None = None

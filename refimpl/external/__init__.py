@@ -1,8 +1,7 @@
-"""Layers whose computation lives in a shared library."""
+"""Layers whose computation lives in a shared library (docs/libprocess.md)."""
 
-__all__ = ["LibProcess"]
+from .abi import LibraryError, include_dir
+from .backend import LibraryBackend
+from .layer import LibProcess
 
-
-class LibProcess:
-    def __init__(self, path: str, config: str = "") -> None:
-        raise NotImplementedError
+__all__ = ["LibProcess", "LibraryBackend", "LibraryError", "include_dir"]

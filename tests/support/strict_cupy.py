@@ -22,6 +22,7 @@ try:
 except ImportError:
     REAL = REAL_SPECIAL = None
 
+STREAM = 0x57
 calls = []  # the name of every operation, for tests that count work
 
 
@@ -80,6 +81,10 @@ class ndarray:
 
     def get(self):
         return self._host.copy()
+
+    @property
+    def data(self):
+        return types.SimpleNamespace(ptr=self._host.ctypes.data)
 
     @property
     def flags(self):
@@ -159,7 +164,10 @@ def installed():
     """Make `import cupy` give the stand-in."""
     module = Namespace("cupy", np, REAL)
     module.ndarray, module.asarray = ndarray, asarray
-    module.cuda = types.SimpleNamespace(runtime=types.SimpleNamespace(getDeviceCount=lambda: 1))
+    module.cuda = types.SimpleNamespace(
+        runtime=types.SimpleNamespace(getDeviceCount=lambda: 1),
+        get_current_stream=lambda: types.SimpleNamespace(ptr=STREAM),
+    )
     special = Namespace("cupyx.scipy.special", scipy.special, REAL_SPECIAL)
     with contextlib.ExitStack() as stack:
         for name, stand_in in (("cupy", module), (special.__name__, special)):

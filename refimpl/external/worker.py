@@ -1,0 +1,149 @@
+"""The child process of `LibraryBackend`. It answers pickled questions until its input ends."""
+
+import ctypes
+import faulthandler
+import math
+import os
+import pickle
+import signal
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from refimpl.core import Array, RefimplError, Shape
+from refimpl.core.arrays import DType
+
+from . import abi
+from .abi import LibraryError, UnsupportedError
+from .library import LibraryLayer
+
+Results: TypeAlias = tuple[tuple[Array, ...], tuple[Array | None, ...] | None]
+
+_MARGIN = 4096  # bytes on each side of an array, in which a stray write shows
+_FILL = 0xFF  # as a float of any width this is NaN, so a stray read shows too
+
+
+@dataclass(frozen=True)
+class Request:
+    config: str
+    dtype: DType
+    inputs: list[Array | None]
+    grad_outputs: list[Array]  # none if only forward is wanted
+    gradient_shapes: list[Shape | None]  # None for an input that has no gradient
+
+
+class Fences:
+    """Arrays with margins, so that a stray write fails its own case and not some later one."""
+
+    def __init__(self) -> None:
+        self._margins: list[tuple[str, Array, Array]] = []
+        self._read_only: list[tuple[str, Array, bytes]] = []
+
+    def zeros(self, name: str, shape: Shape, dtype: DType) -> Array:
+        size = math.prod(shape) * dtype.itemsize
+        try:
+            memory = np.zeros(size + 2 * _MARGIN, np.uint8)
+        except (MemoryError, ValueError) as error:
+            raise LibraryError(
+                f"{name} was given the shape {shape}, which is too large."
+            ) from error
+        before, inside, after = np.split(memory, [_MARGIN, _MARGIN + size])
+        before[:] = after[:] = _FILL
+        self._margins.append((name, before, after))
+        return inside.view(dtype).reshape(shape)
+
+    def copy(self, name: str, array: Array | None) -> Array | None:
+        """A dense copy, which the library may only read."""
+        if array is None:
+            return None
+        fenced = self.zeros(name, array.shape, array.dtype)
+        fenced[...] = array
+        self._read_only.append((name, fenced, fenced.tobytes()))
+        return fenced
+
+    def check(self, function: str) -> None:
+        for name, before, after in self._margins:
+            for where, margin in (("before the start", before), ("past the end", after)):
+                if (margin != _FILL).any():
+                    raise LibraryError(f"{function} wrote {where} of {name}.")
+        for name, array, original in self._read_only:
+            if array.tobytes() != original:
+                raise LibraryError(f"{function} changed {name}, which it may only read.")
+
+
+def run_case(layer: LibraryLayer, request: Request) -> Results:
+    interface, fences = layer.interface, Fences()
+    if request.dtype.name not in interface.dtypes:
+        raise UnsupportedError(f"the library computes only in {', '.join(interface.dtypes)}.")
+    _check_inputs(layer, request)
+    absent = [None] * (len(interface.inputs) - len(request.inputs))
+    inputs = [fences.copy(f"inputs[{i}]", each) for i, each in enumerate(request.inputs)] + absent
+    planned = layer.output_shapes(inputs, request.dtype)
+    outputs = tuple(fences.zeros(f"outputs[{i}]", *each) for i, each in enumerate(planned))
+    layer.forward(inputs, outputs)
+    fences.check("refimpl_forward")
+
+    # With a wrong output shape backward would misread its arrays. The shape is what to report.
+    fitting = [each.shape for each in request.grad_outputs] == [each.shape for each in outputs]
+    indices = any(each.dtype == np.int64 for each in outputs)
+    if "backward" not in interface.optional or not fitting or indices:
+        return outputs, None
+    kept = [fences.copy(f"outputs[{i}]", each) for i, each in enumerate(outputs)]
+    upstream = [fences.copy(f"grad_outputs[{i}]", g) for i, g in enumerate(request.grad_outputs)]
+    gradients = tuple(
+        None if shape is None else fences.zeros(f"grad_inputs[{i}]", shape, request.dtype)
+        for i, shape in enumerate(request.gradient_shapes)
+    )
+    try:
+        layer.backward(inputs, kept, upstream, [*gradients, *absent])
+    except UnsupportedError:
+        return outputs, None
+    fences.check("refimpl_backward")
+    return outputs, gradients
+
+
+def _check_inputs(layer: LibraryLayer, request: Request) -> None:
+    """A library that requires a bias, say, or takes none, lacks the cases that differ."""
+    declared = layer.interface.inputs
+    given = [array is not None for array in request.inputs] + [False] * len(declared)
+    lacking = any(not (given[i] or each.optional) for i, each in enumerate(declared))
+    if lacking or (any(given[len(declared) :]) and not declared[-1].many):
+        raise UnsupportedError(f"the library's inputs are ({', '.join(map(str, declared))}).")
+
+
+def answer(library: ctypes.CDLL, request: Request) -> Results:
+    layer = LibraryLayer(library, request.config)
+    try:
+        return run_case(layer, request)
+    finally:
+        layer.destroy()
+
+
+def serve() -> None:
+    """The questions are None, to see that Python is up, then the library's path, then requests."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to act on
+    with (
+        open(os.dup(0), "rb") as questions,
+        open(os.dup(1), "wb") as answers,
+        open(os.devnull, "r+") as nowhere,
+    ):
+        os.dup2(nowhere.fileno(), 0)
+        os.dup2(2, 1)  # what the library prints must not land among the answers
+        while questions.peek():
+            question, seconds = pickle.load(questions)
+            # If the parent is killed during a hang, nobody else would end this process.
+            faulthandler.dump_traceback_later(min(2 * seconds + 5, 1e6), exit=True, file=nowhere)
+            reply: object = None
+            try:
+                if isinstance(question, str):
+                    library = abi.load(question)
+                elif question is not None:
+                    reply = answer(library, question)
+            except RefimplError as error:
+                reply = error
+            faulthandler.cancel_dump_traceback_later()
+            if os.name == "posix":
+                ctypes.CDLL(None).fflush(None)  # or C would keep its printing until the kill
+            pickle.dump(reply, answers)
+            answers.flush()
