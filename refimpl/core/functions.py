@@ -31,7 +31,7 @@ def arguments(function: Function, offered: Mapping[str, object]) -> dict[str, ob
 def helpers(function: Function) -> dict[str, FunctionType]:
     """The Python functions of the same project that `function` calls by a global name."""
     project = function.__module__.partition(".")[0]
-    found = {name: function.__globals__.get(name) for name in _global_names(function.__code__)}
+    found = {name: function.__globals__.get(name) for name in global_names(function.__code__)}
     return {
         name: helper
         for name, helper in found.items()
@@ -49,6 +49,7 @@ def with_helpers(function: Function) -> list[Function]:
     return found
 
 
-def _global_names(code: CodeType) -> list[str]:
+def global_names(code: CodeType) -> list[str]:
+    """The globals and attributes that a function names."""
     inner = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-    return [*code.co_names, *(name for each in inner for name in _global_names(each))]
+    return [*code.co_names, *(name for each in inner for name in global_names(each))]

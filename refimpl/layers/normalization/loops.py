@@ -42,41 +42,43 @@ def lrn_backward(
 
 
 def mean_of(x: Array, c: int) -> float:
-    """Measured from the first value, so that a large offset costs no digits."""
+    """A second round adds what the first one rounded away, so that an offset costs no digits."""
     samples, _, positions = x.shape
     count = samples * positions
-    if count == 0:
-        return 0.0
-    first: float = x[0, c, 0] if math.isfinite(x[0, c, 0]) else 0.0
-    excess = 0.0
+    rough_mean = 0.0
     for n in range(samples):
         for p in range(positions):
-            excess += x[n, c, p] / count - first / count
-    return first + excess
+            rough_mean += x[n, c, p] / count
+    correction = 0.0
+    for n in range(samples):
+        for p in range(positions):
+            correction += (x[n, c, p] - rough_mean) / count
+    return rough_mean + correction if math.isfinite(correction) else rough_mean
 
 
-def variance_of(x: Array, c: int, mean: float, unit: float) -> float:
+def variance_of(x: Array, c: int, mean: float) -> float:
     samples, _, positions = x.shape
     variance = 0.0
     for n in range(samples):
         for p in range(positions):
-            variance += ((x[n, c, p] - mean) / unit) ** 2 / (samples * positions)
+            variance += (x[n, c, p] - mean) ** 2 / (samples * positions)
     return variance
 
 
-def deviation_of(x: Array, c: int, mean: float) -> float:
-    """The square root of the variance."""
-    variance = variance_of(x, c, mean, 1.0)
-    if 1e-290 < variance < math.inf:
-        return math.sqrt(variance)
-    # Squares leave the range of a float long before their root does. Then work in another unit.
-    unit = 2.0**600 if variance == math.inf else 2.0**-600
-    return unit * math.sqrt(variance_of(x, c, mean, unit))
+def inverse_std(x: Array, c: int, mean: float, variance: float, eps: float) -> float:
+    """1 / sqrt(variance + eps)."""
+    if not (variance + eps < 1e-290 or variance == math.inf):
+        return 1 / math.sqrt(variance + eps)
+    # Squares leave the range of a float long before their root does. hypot never forms them.
+    samples, _, positions = x.shape
+    std = math.sqrt(eps)
+    for n in range(samples):
+        for p in range(positions):
+            std = math.hypot(std, (x[n, c, p] - mean) / math.sqrt(samples * positions))
+    return reciprocal(std)
 
 
-def inverse_std(deviation: float, eps: float) -> float:
-    """1 / sqrt(deviation² + eps)."""
-    std = math.hypot(deviation, math.sqrt(eps))
+def reciprocal(std: float) -> float:
     return math.inf if std == 0 else 1 / std
 
 
@@ -98,19 +100,20 @@ def batch_norm_forward(
     samples, channels, positions = x.shape
     count = samples * positions
     for c in range(channels):
-        mean, deviation = 0.0, 0.0
+        mean, variance = 0.0, 0.0
         if training:
             mean = mean_of(x, c)
-            deviation = deviation_of(x, c, mean)
+            variance = variance_of(x, c, mean)
+            inv_std[c] = inverse_std(x, c, mean, variance, eps)
         if running_mean is not None and running_var is not None:
             new_running_mean[c], new_running_var[c] = running_mean[c], running_var[c]
             if not training:
-                mean, deviation = running_mean[c], math.sqrt(running_var[c])
+                mean = running_mean[c]
+                inv_std[c] = reciprocal(math.sqrt(running_var[c] + eps))
             elif count > 0:
-                unbiased = deviation * deviation * count / (count - 1)
+                unbiased = variance * count / (count - 1)
                 new_running_mean[c] = (1 - momentum) * running_mean[c] + momentum * mean
                 new_running_var[c] = (1 - momentum) * running_var[c] + momentum * unbiased
-        inv_std[c] = inverse_std(deviation, eps)
         for n in range(samples):
             for p in range(positions):
                 normalized[n, c, p] = (x[n, c, p] - mean) * inv_std[c]
@@ -153,7 +156,8 @@ def layer_norm_forward(
     _, rows, features = x.shape
     for r in range(rows):
         mean = mean_of(x, r)
-        inv_std[r] = inverse_std(deviation_of(x, r, mean), eps)
+        variance = variance_of(x, r, mean)
+        inv_std[r] = inverse_std(x, r, mean, variance, eps)
         for f in range(features):
             normalized[0, r, f] = (x[0, r, f] - mean) * inv_std[r]
             y[0, r, f] = affine(normalized[0, r, f], weight, bias, f)
@@ -190,7 +194,8 @@ def rms_norm_forward(
     """Divide each row by its root mean square."""
     _, rows, features = x.shape
     for r in range(rows):
-        inv_std[r] = inverse_std(deviation_of(x, r, 0.0), eps)
+        mean_square = variance_of(x, r, 0.0)
+        inv_std[r] = inverse_std(x, r, 0.0, mean_square, eps)
         for f in range(features):
             normalized[0, r, f] = x[0, r, f] * inv_std[r]
             y[0, r, f] = affine(normalized[0, r, f], weight, None, f)

@@ -1,0 +1,84 @@
+"""A rounding bound for what cannot be traced: a large case, or a layer with no loops.
+
+Rounding acts as if each number had been nudged a little. So we nudge the inputs, the upstream
+gradients and all that forward hands to backward, and see how far each result moves. That knows
+nothing of the steps in between, so it assumes the longest sums that the arrays allow.
+"""
+
+import math
+
+import numpy as np
+
+from refimpl.core import Array, Case
+from refimpl.core.arrays import is_float
+from refimpl.core.inputs import spread
+from refimpl.tracing.arithmetic import Arithmetic
+from refimpl.tracing.bounds import Bound
+from refimpl.tracing.calls import upstream_of
+
+_PROBES = 8
+_SAFETY = 4.0  # times the largest move seen
+
+
+def probe_bounds(case: Case, arithmetic: Arithmetic) -> dict[str, Bound]:
+    """The bound of each output and gradient, under its name in a case file."""
+    reals = [np.asarray(each) for each in (*case.inputs, *case.grad_outputs) if _is_real(each)]
+    terms = max((each.size for each in reals), default=1)
+    repeats = max(map(_repeats, reals), default=0)
+    # Sums lose the root of their length, or, if the terms are equal, a share of the length itself.
+    summing = arithmetic.fine * (math.sqrt(terms) / 2 + 2)
+    drift = arithmetic.fine * repeats / 4
+    nudge = math.hypot(2 * arithmetic.step, summing, drift / 8)
+
+    rng = np.random.default_rng(0)
+    truth = _results(case, rng, 0.0)
+    moved = {name: np.zeros(value.shape) for name, value in truth.items()}
+    with np.errstate(all="ignore"):
+        for _ in range(_PROBES):
+            for name, result in _results(case, rng, nudge).items():
+                moved[name] = np.fmax(moved[name], abs(result - truth[name]))
+        bounds = {}
+        for name, value in truth.items():
+            size = np.where(np.isfinite(value), abs(value), 0)
+            typical = np.median(size) if size.size else 0.0
+            own = (_SAFETY * nudge + drift) * size + summing * typical + arithmetic.tiny * terms
+            allowed = np.hypot(_SAFETY * moved[name], own)
+            real = value.dtype.kind == "f"
+            bounds[name] = Bound(
+                value.astype(float), np.where(np.isfinite(value) & real, allowed, 0)
+            )
+    return bounds
+
+
+def _is_real(array: Array | None) -> bool:
+    return array is not None and is_float(np.asarray(array).dtype)
+
+
+def _repeats(array: Array) -> int:
+    """How often the commonest size occurs, to three digits. Zeros add without error."""
+    sizes = abs(array.astype(float))
+    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+    counts = np.unique(np.round(np.log2(sizes) * 1024), return_counts=True)[1]
+    return int(counts.max(initial=0))
+
+
+def _results(case: Case, rng: np.random.Generator, nudge: float) -> dict[str, Array]:
+    def factors(array: Array) -> Array:
+        return 1 + nudge * rng.uniform(-1, 1, np.shape(array))
+
+    def nudged(array: Array | None) -> Array | None:
+        return np.asarray(array, float) * factors(array) if _is_real(array) else array
+
+    kinds = [each.kind for _, each in spread(case.layer.declared_inputs(), len(case.inputs))]
+    inputs = [
+        nudged(array) if kind in ("float", "statistic") else array
+        for array, kind in zip(case.inputs, kinds, strict=True)
+    ]
+    run = case.layer.forward(*inputs, backend="numpy", strict=False)
+    results = {f"output.{i}": output.copy() for i, output in enumerate(run.outputs)}
+    if upstream := upstream_of(case, run):
+        for kept in filter(_is_real, (*run.outputs, *run.saved.values())):
+            kept *= factors(kept)  # in float64, these are the very arrays that backward reads
+        gradients = enumerate(run.backward(*map(nudged, upstream)))
+        results |= {f"grad_input.{i}": each for i, each in gradients if each is not None}
+    return results
