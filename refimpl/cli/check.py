@@ -50,7 +50,7 @@ def check(
         raise InputError("name one layer, as in `refimpl check Tanh`, or else give --all.")
     jobs = [
         (case, each)
-        for case in _cases(target, fault, _split(options or []), seed)
+        for case in cases_of(target, fault, split_options(options or []), seed)
         for each in ([backend] if backend else _versions(type(case.layer)))
     ]
     several = everything or len(jobs) > 1
@@ -84,7 +84,7 @@ def _versions(cls: type[Layer]) -> list[str]:
     return backends + ["loops"] * bool(cls.forward_loops or cls.backward_loops)
 
 
-def _split(options: list[str]) -> dict[str, str]:
+def split_options(options: list[str]) -> dict[str, str]:
     for option in options:
         if "=" not in option:
             raise OptionError(
@@ -93,7 +93,7 @@ def _split(options: list[str]) -> dict[str, str]:
     return dict(option.split("=", 1) for option in options)
 
 
-def _cases(
+def cases_of(
     target: str | None, fault: str | None, typed: dict[str, str], seed: int
 ) -> Iterator[Case]:
     planted = find_fault(fault) if fault else None

@@ -64,7 +64,7 @@ def _bounds(case: Case, precision: str) -> dict[str, Bound]:
 
     calls = catch_calls(case)
     has_loops = len(calls.passes) == 1 + calls.differentiable
-    if has_loops and estimate_steps(calls) <= MOST_STEPS:
+    if has_loops and sum(estimate_steps(calls).values()) <= MOST_STEPS:
         with suppress(TypeError, AttributeError):  # a user's loops may call anything
             return trace_bounds(calls, arithmetic, input_error)
     return probe_bounds(case, arithmetic)

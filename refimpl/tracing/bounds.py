@@ -56,8 +56,7 @@ def _run(
         return np.full(shape, zero, object) if real else np.zeros(shape, dtype)
 
     def wrap(label: str, array: Array) -> Array:
-        slot = calls.slots.get(label)
-        if slot and slot.role not in ("input", "grad_output"):
+        if calls.is_filled(label):
             return zeros(array.shape, array.dtype)
         if array.dtype.kind != "f":
             return array

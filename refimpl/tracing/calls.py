@@ -14,6 +14,7 @@ from typing import Any, Literal
 import numpy as np
 
 from refimpl.core import Array, Case, Layer, Run, Shape
+from refimpl.core.arrays import DType
 from refimpl.core.backends import Direction
 from refimpl.core.functions import Function, parameters
 from refimpl.core.inputs import spread
@@ -29,6 +30,15 @@ class Slot:
     label: str  # as in the loops: "weight", "dxs[1]"
     role: Role
     shape: Shape  # the real one. The loops may see another, with the cells in the same order
+    dtype: DType
+
+    @property
+    def is_result(self) -> bool:
+        return self.role not in ("input", "grad_output")
+
+    @property
+    def direction(self) -> Direction:
+        return "backward" if self.role.startswith("grad") else "forward"
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,11 @@ class Calls:
     passes: Mapping[Direction, Call]
     slots: Mapping[str, Slot]
     differentiable: bool  # whether the case has a backward pass at all
+
+    def is_filled(self, label: str) -> bool:
+        """Whether loops fill this array. What a vectorized forward saved is given to them."""
+        slot = self.slots.get(label)
+        return slot is not None and slot.is_result and slot.direction in self.passes
 
     def arguments(
         self, direction: Direction, arrays: dict[str, Any], wrap: Callable[[str, Array], Any]
@@ -84,14 +99,16 @@ def catch_calls(case: Case) -> Calls:
         ("grad_input", [f"d{name}" for name in inputs], gradients),
     ]
     slots = [
-        Slot(f"{role}.{i}", label, role, array.shape)
+        Slot(f"{role}.{i}", label, role, array.shape, array.dtype)
         for role, labels, arrays in groups
         for i, (label, array) in enumerate(zip(labels, arrays, strict=False))
         if array is not None
     ]
     for name, array in run.saved.items():
         renewed = any(name == each.name for each in layer.declared_inputs())
-        slots.append(Slot(f"saved.{name}", "new_" * renewed + name, "saved", array.shape))
+        slots.append(
+            Slot(f"saved.{name}", "new_" * renewed + name, "saved", array.shape, array.dtype)
+        )
     return Calls(passes, {slot.label: slot for slot in slots}, bool(upstream))
 
 

@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from refimpl.core import Array
+from refimpl.core.backends import Direction
+
 from .calls import Calls
 from .cloning import Cloner
 
 
-def estimate_steps(calls: Calls) -> int:
-    """About how many times the body of a loop runs, over both passes.
+def estimate_steps(calls: Calls) -> dict[Direction, int]:
+    """About how many times the body of a loop runs, in each pass.
 
     Each loop makes only its middle turn, which counts for all of them. A branch on the data may
     hide work, so whoever must not exceed a limit also counts while running.
@@ -21,19 +24,20 @@ def estimate_steps(calls: Calls) -> int:
     # Sums are left unfinished, so a logarithm may meet 0. NumPy's functions do not mind.
     lenient = {math.log: np.log, math.sqrt: np.sqrt, math.exp: np.exp}
     clone = Cloner({range: meter.range, np.ndindex: meter.ndindex, **lenient})
+    cells = max((math.prod(slot.shape) for slot in calls.slots.values()), default=0)
+
+    def scratch(label: str, array: Array) -> Array:
+        return np.zeros(array.shape, array.dtype) if calls.is_filled(label) else array
+
     arrays: dict[str, Any] = {}
+    steps = {}
     for direction, call in calls.passes.items():
-        arguments = calls.arguments(direction, arrays, _scratch)
+        meter.steps = 0
         # What fails here may be our doing. If it is not, it fails again when it runs in full.
         with suppress(Exception), np.errstate(all="ignore"):
-            clone(call.function)(**arguments)
-    return max(meter.steps, sum(math.prod(slot.shape) for slot in calls.slots.values()) // 2)
-
-
-def _scratch(label: str, array: Any) -> Any:
-    return (
-        np.zeros(array.shape, array.dtype) if array.flags.writeable and not array.any() else array
-    )
+            clone(call.function)(**calls.arguments(direction, arrays, scratch))
+        steps[direction] = max(meter.steps, cells)
+    return steps
 
 
 class _Meter:

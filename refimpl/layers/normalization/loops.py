@@ -183,9 +183,8 @@ def layer_norm_backward(
                 through_variance += dnormalized * normalized[0, r, f] / features
         for f in range(features if need_dx else 0):
             direct = affine(dy[0, r, f], weight, None, f)
-            dx[0, r, f] = inv_std[r] * (
-                direct - through_mean - normalized[0, r, f] * through_variance
-            )
+            indirect = through_mean + normalized[0, r, f] * through_variance
+            dx[0, r, f] = inv_std[r] * (direct - indirect)
 
 
 def rms_norm_forward(
