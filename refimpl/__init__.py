@@ -1,6 +1,6 @@
 """refimpl: is this backward pass right, and if not, where and why?"""
 
-from . import data, layers
+from . import data, layers, net
 from .conformance import conform
 from .core import (
     BACKENDS,
@@ -29,6 +29,7 @@ from .gradcheck import (
     check_layer,
     check_torch,
 )
+from .net import SGD, Adam, Checkpoint, Net, check_net, load_onnx
 from .tracing import explain
 
 __version__ = "0.1.0"
@@ -36,8 +37,11 @@ __version__ = "0.1.0"
 __all__ = [
     "BACKENDS",
     "LAYERS",
+    "SGD",
+    "Adam",
     "BackendError",
     "Case",
+    "Checkpoint",
     "Draw",
     "FallbackWarning",
     "GradientCheckError",
@@ -45,6 +49,7 @@ __all__ = [
     "InputError",
     "Layer",
     "LibProcess",
+    "Net",
     "OptionError",
     "Plan",
     "RefimplError",
@@ -54,11 +59,14 @@ __all__ = [
     "check_gradients",
     "check_jax",
     "check_layer",
+    "check_net",
     "check_torch",
     "conform",
     "data",
     "explain",
     "layers",
+    "load_onnx",
     "mode",
+    "net",
     "option",
 ]

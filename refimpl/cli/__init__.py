@@ -14,6 +14,7 @@ from .check import check
 from .conform import cases, conform, verify
 from .explain import explain
 from .serve import serve
+from .train import train
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -21,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (serve, check, explain, conform, cases, verify, bench):
+for command in (serve, check, explain, conform, cases, verify, train, bench):
     app.command()(command)
 
 

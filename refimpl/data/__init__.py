@@ -1,6 +1,5 @@
 """Real sample images. LICENSES.md, beside this file, has their credits and terms."""
 
-import gzip
 from pathlib import Path
 from typing import Literal
 
@@ -9,7 +8,9 @@ import numpy as np
 from refimpl.core import Array, InputError
 from refimpl.core.names import find_name
 
-__all__ = ["GARMENTS", "PHOTOGRAPHS", "fashion_mnist", "photograph", "picture"]
+from .idx import idx_images
+
+__all__ = ["GARMENTS", "PHOTOGRAPHS", "fashion_mnist", "idx_images", "photograph", "picture"]
 
 GARMENTS = (
     "t-shirt", "trousers", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "boot",
@@ -21,12 +22,7 @@ _FOLDER = Path(__file__).parent
 
 def fashion_mnist(split: Literal["train", "test"] = "train") -> tuple[Array, Array]:
     """Images (N, 1, 28, 28) of uint8, and labels that index GARMENTS: 5,000, or 1,000 to test."""
-    prefix = {"train": "train", "test": "t10k"}[find_name(split, ("train", "test"), "split")]
-    images, labels = (
-        _read_idx(_FOLDER / "fashion-mnist" / f"{prefix}-{part}-ubyte.gz")
-        for part in ("images-idx3", "labels-idx1")
-    )
-    return images[:, None], labels.astype(np.int64)
+    return idx_images(_FOLDER / "fashion-mnist", split)
 
 
 def photograph(name: str) -> Array:
@@ -53,10 +49,3 @@ def picture(name: str, shrink: int = 1) -> Array:
     side = 28 // shrink
     block = planes.shape[-1] // side
     return planes.reshape(-1, side, block, side, block).mean(axis=(2, 4)) / 127.5 - 1
-
-
-def _read_idx(path: Path) -> Array:
-    """An IDX file of bytes: two zeros, a type, the number of axes, their lengths, the data."""
-    raw = gzip.decompress(path.read_bytes())
-    shape = np.frombuffer(raw, ">u4", count=raw[3], offset=4)
-    return np.frombuffer(raw, np.uint8, offset=4 + shape.nbytes).reshape(shape).copy()

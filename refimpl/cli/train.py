@@ -1,0 +1,180 @@
+"""refimpl train"""
+
+import math
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+from rich import progress
+from rich.console import Console
+
+from refimpl.core import InputError
+from refimpl.core.backends import require
+from refimpl.core.errors import about
+from refimpl.net import Checkpoint, mpi_job
+from refimpl.net.parallel import launched_ranks
+from refimpl.training import MODELS, Data, Recipe, Trainer
+
+_SAVE_EVERY = 100  # steps
+_OWN = "Default: the model's own."
+
+
+def train(
+    model: Annotated[str | None, typer.Argument(help=f"One of {', '.join(MODELS)}.")] = None,
+    data: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="IDX files. Default: the bundled images.")
+    ] = None,
+    steps: Annotated[int | None, typer.Option(min=0, help=f"Stop at this step. {_OWN}")] = None,
+    batch_size: Annotated[int | None, typer.Option(min=1, help=f"Of all ranks. {_OWN}")] = None,
+    lr: Annotated[float | None, typer.Option(help=f"The first learning rate. {_OWN}")] = None,
+    optimizer: Annotated[str | None, typer.Option(help=f"sgd or adam. {_OWN}")] = None,
+    init: Annotated[str | None, typer.Option(help="he, glorot, lecun, small or large.")] = None,
+    activation: Annotated[str | None, typer.Option(help="tanh, relu, sigmoid or gelu.")] = None,
+    dtype: Annotated[str | None, typer.Option(help="float32, the default, or float64.")] = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="For weights and batches.")] = None,
+    backend: Annotated[str, typer.Option(help="numpy, cupy, numba or loops.")] = "numpy",
+    save: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Keep a checkpoint, also on Ctrl+C.")
+    ] = None,
+    resume: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Go on from a checkpoint, and update it.")
+    ] = None,
+) -> None:
+    """Train a built-in model. Under mpirun, the processes share each batch."""
+    changes = {"batch_size": batch_size, "lr": lr, "optimizer": optimizer, "init": init}
+    changes |= {"activation": activation, "dtype": dtype, "seed": seed}
+    with mpi_job() if launched_ranks() > 1 else nullcontext() as comm:
+        backend = require(backend)
+        _check_target(save, resume)
+        if resume:
+            checkpoint, images = Checkpoint.load(resume), Data.load(data)
+            with about(str(resume)):
+                trainer = Trainer.resume(checkpoint, images, backend, comm)
+                _refuse_changes(trainer.recipe, model, changes)
+            steps = checkpoint.notes.get("steps") if steps is None else steps
+        elif model:
+            trainer = Trainer(Recipe.of(model, **changes), Data.load(data), backend, comm)
+        else:
+            listed = "".join(f"\n  {name:12} {each.summary}" for name, each in MODELS.items())
+            raise InputError(f"name a model, as in `refimpl train lenet`:{listed}")
+        if comm:
+            comm.Barrier()  # every rank has looked at the files before rank 0 writes
+        status = _run(
+            trainer, trainer.model.steps if steps is None else steps, save or resume, comm
+        )
+    raise typer.Exit(status)
+
+
+def _check_target(save: Path | None, resume: Path | None) -> None:
+    if save is None or (resume and save.resolve() == resume.resolve()):
+        return
+    if save.is_dir() or not save.parent.is_dir():
+        raise InputError(f"--save {save} must name a file in a folder that exists.")
+    if save.exists() and save.stat().st_size:
+        raise InputError(f"{save} exists. Go on from it with --resume, or choose another name.")
+
+
+def _refuse_changes(recipe: Recipe, model: str | None, changes: dict[str, Any]) -> None:
+    asked = Recipe.of(model or recipe.model, **changes)
+    for name, value in {"model": model, **changes}.items():
+        if value is not None and getattr(asked, name) != getattr(recipe, name):
+            raise InputError(
+                f"its {name.replace('_', ' ')} is {getattr(recipe, name)}, "
+                f"and cannot become {value} in a resumed run."
+            )
+
+
+def _run(trainer: Trainer, steps: int, path: Path | None, comm: Any) -> int:
+    """Train, and return the exit status. Rank 0 alone speaks and saves."""
+    net, leader = trainer.net, not comm or comm.rank == 0
+    console = Console(quiet=not leader, highlight=False, markup=False, soft_wrap=True)
+
+    def keep() -> None:
+        if path and leader:
+            whole = trainer.checkpoint()
+            Checkpoint(net, whole.optimizer, {**whole.notes, "steps": steps}).save(path)
+
+    count = sum(array.size for array in net.params.values())
+    ranks = f", on {comm.size} MPI ranks" if comm else ""
+    images = len(trainer.data.images)
+    console.print(f"{trainer.recipe.model}: {count:,} weights, {images:,} images{ranks}")
+    began, losses = time.perf_counter(), []
+    with _stop_requests() as requests, _bar(console) as bar:
+        keep()  # a path that cannot be written shows now, and not after the work
+        task = bar.add_task("", total=steps, completed=net.steps)
+        while net.steps < steps:
+            if _anyone(bool(requests), comm):
+                keep()
+                hint = f" Go on with --resume {path}" if path else " Use --save to keep a run."
+                console.print(f"Stopped at step {net.steps}.{hint}")
+                return 130
+            losses.append(trainer.step())
+            if not math.isfinite(losses[-1]):
+                console.print(f"The loss is {losses[-1]} at step {net.steps}. Try a smaller --lr.")
+                return 1
+            recent = f"loss {np.mean(losses[-20:]):.4g}"
+            bar.update(task, completed=net.steps, description=recent)
+            if not console.is_terminal and net.steps % max(steps // 10, 1) == 0:
+                console.print(f"step {net.steps}/{steps}  {recent}")
+            if net.steps % _SAVE_EVERY == 0:
+                keep()
+        keep()
+    if leader:
+        _summarize(trainer, console, time.perf_counter() - began)
+    return 0
+
+
+def _summarize(trainer: Trainer, console: Console, seconds: float) -> None:
+    run = trainer.last_run
+    if run and run.gradients:
+        sizes = [
+            (name, float((run.gradients[name].astype(float) ** 2).mean()) ** 0.5)
+            for name in trainer.net.params
+            if name in run.gradients and name.endswith(".weight")
+        ]
+        ends = " to ".join(f"{size:.1e} at {name}" for name, size in (sizes[-1], sizes[0]))
+        console.print(f"root mean square of the last gradients: from {ends}")
+        if trainer.backend == "cupy":
+            console.print(f"in the last step: {run.copies}")
+    console.print(
+        f"held-out {trainer.model.task.measure}: {trainer.evaluate():.4f} "
+        f"({len(trainer.data.test_images):,} images; step {trainer.net.steps}; {seconds:.0f} s)"
+    )
+
+
+def _bar(console: Console) -> progress.Progress:
+    columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
+    hidden = not console.is_terminal
+    return progress.Progress(*columns, "{task.description}", console=console, disable=hidden)
+
+
+def _anyone(wish: bool, comm: Any) -> bool:
+    """All ranks must stop at the same step."""
+    if not comm:
+        return wish
+    votes = np.zeros(1)
+    comm.Allreduce(np.array([float(wish)]), votes)
+    return bool(votes[0])
+
+
+@contextmanager
+def _stop_requests() -> Iterator[list[int]]:
+    """Ctrl+C and SIGTERM wait for the end of the step. A second one does not."""
+    requests: list[int] = []
+
+    def note(number: int, frame: object) -> None:
+        if requests:
+            raise KeyboardInterrupt
+        requests.append(number)
+
+    before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield requests
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

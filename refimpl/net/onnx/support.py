@@ -1,0 +1,55 @@
+"""Finding, before any work, everything in a model that cannot be translated."""
+
+import inspect
+from collections import defaultdict
+from collections.abc import Collection
+
+from ..errors import ModelFileError, UnsupportedError
+from .model import Model, Operator
+from .operators import FOLDS, TRANSLATORS
+
+
+def check_support(model: Model, weights: Collection[str]) -> None:
+    """Raise one error that lists all that is unsupported."""
+    constant = {"", *model.constants, *(each.name for each in model.inputs if not each.real)}
+    written = {*constant, *weights, *(each.name for each in model.inputs)}
+    read = {name for operator in model.operators for name in operator.inputs if name}
+    lacking = defaultdict(list)
+    for operator in model.operators:
+        for name in set(operator.inputs) - written:
+            raise ModelFileError(
+                f"node {operator.name!r} ({operator.type}) reads {name!r}, which no input, weight "
+                "or earlier node gives."
+            )
+        for name in written.intersection(filter(None, operator.outputs)):
+            raise ModelFileError(f"node {operator.name!r} writes {name!r}, which exists already.")
+        written.update(operator.outputs)
+        folds = constant.issuperset(operator.inputs)
+        if folds or operator.type in ("Shape", "Size"):
+            constant.update(operator.outputs)
+        if problem := _problem(operator, folds, read):
+            lacking[problem].append(operator.name)
+    if lacking:
+        listed = "".join(
+            f"\n  {problem}: node {names[0]!r}" + f" and {len(names) - 1} more" * (len(names) > 1)
+            for problem, names in sorted(lacking.items())
+        )
+        raise UnsupportedError(f"our layers do not cover these unsupported operators:{listed}")
+    for name in set(model.outputs) - written:
+        raise ModelFileError(f"its output {name!r} is written by no node.")
+
+
+def _problem(operator: Operator, folds: bool, read: set[str]) -> str:
+    if folds and operator.type in FOLDS:
+        function, translator = FOLDS[operator.type], None
+    elif translator := TRANSLATORS.get(operator.type):
+        function = translator.function
+    else:
+        return operator.type + " (but for shapes and constants)" * (operator.type in FOLDS)
+    for name, value in operator.attributes.items():
+        allowed = translator and translator.only.get(name)
+        if name not in inspect.signature(function).parameters or (allowed and not allowed(value)):
+            return f"{operator.type} with {name} = {str(value)[:40]}"
+    if translator and read.intersection(operator.outputs[translator.gives :]):
+        return f"{operator.type} with a secondary output that another node reads"
+    return ""

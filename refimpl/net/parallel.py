@@ -1,0 +1,196 @@
+"""Data-parallel training on MPI: each rank has the whole net, and a share of each batch."""
+
+import importlib
+import os
+import sys
+import time
+import traceback
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from refimpl.core import Array, BackendError, Run
+from refimpl.core.arrays import FLOAT32, FLOAT64
+from refimpl.core.device import to_host
+from refimpl.core.usercode import explain_error
+from refimpl.layers import Mean, SoftmaxCrossEntropy
+
+from .errors import GraphError
+from .graph import Node, in_order, plan_backward
+from .optimizers import Optimizer
+from .run import NetRun
+
+_JOB_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")  # set by MPICH's launcher, and by Open MPI's
+
+
+def launched_ranks() -> int:
+    """How many processes mpirun started with this one. It does not load MPI."""
+    return max(int(os.environ.get(name) or 1) for name in _JOB_SIZES)
+
+
+def _mpi() -> Any:
+    try:
+        return importlib.import_module("mpi4py.MPI")
+    except (ImportError, RuntimeError) as error:
+        raise BackendError(
+            f'MPI cannot be loaded ({error}). In a checkout, run pip install ".[mpi]".'
+        ) from error
+
+
+@contextmanager
+def mpi_job() -> Iterator[Any]:
+    """The world's communicator. An error in the block ends every rank, so that none waits."""
+    world = _mpi().COMM_WORLD
+    if world.size < launched_ranks():
+        raise BackendError(
+            f"mpirun started {launched_ranks()} processes, but mpi4py sees {world.size}. "
+            "Use the mpirun of the MPI library that mpi4py loads."
+        )
+    with _ending_the_job(world):
+        yield world
+
+
+@contextmanager
+def _ending_the_job(comm: Any) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, KeyboardInterrupt) as error:
+        if comm.size == 1:
+            raise
+        message = explain_error(error) if isinstance(error, Exception) else "interrupted."
+        text = f"error on rank {comm.rank}: {message or traceback.format_exc()}\n"
+        print(text, end="", file=sys.stderr, flush=True)
+        time.sleep(0.3)  # the launcher drops output that it has not passed on yet
+        comm.Abort(2)
+
+
+class DataParallel:
+    """Steps an optimizer as one process would on all the ranks' shards together.
+
+    Every rank builds the same net and optimizer, and starts from the parameters of rank 0.
+    """
+
+    def __init__(self, optimizer: Optimizer, comm: Any = None) -> None:
+        self.optimizer, self.net = optimizer, optimizer.net
+        self.comm = _mpi().COMM_WORLD if comm is None else comm
+        with _ending_the_job(self.comm):
+            for node in self.net.nodes.values():
+                if node.ranks and max(node.ranks) >= self.comm.size:
+                    raise GraphError(
+                        f"node {node.name!r} is limited to ranks {list(node.ranks)}, "
+                        f"but the job has {self.comm.size}."
+                    )
+            first = self._sum_named(self.net.params if self.comm.rank == 0 else {}, self.net.params)
+            optimizer.assign(first)
+
+    def step(self, shard: Mapping[str, object], backend: str | None = None) -> float:
+        """Forward, backward and one update. It returns the loss of the whole batch."""
+        with _ending_the_job(self.comm):
+            run = self.net.forward(shard, backend, rank=self.comm.rank)
+            nodes = in_order(list(self.net.nodes.values()))
+            weights = self._loss_weights(run, [node for node in nodes if node.loss_weight])
+            gradients = self._backward(run, nodes, weights)
+            losses = run.losses
+            loss = self._sum([sum(weight * losses[name] for name, weight in weights.items())])
+            self.optimizer.apply(gradients, self._mean_statistics(run, nodes))
+            return float(loss[0])
+
+    def _loss_weights(self, run: NetRun, losses: list[Node]) -> dict[str, float]:
+        """A mean over the batch is the shards' means, each weighted by its share of the terms."""
+        if not losses:
+            raise GraphError("the net has no loss: give a node a loss_weight.")
+        ran = run.layer_runs
+        shapes = (run.blobs[name].shape for name in self.net.inputs if name in run.blobs)
+        samples = next((shape[0] for shape in shapes if shape), 1)
+        terms = {n.name: _terms(ran[n.name], samples) if n.name in ran else 0 for n in losses}
+        totals = self._sum([count or 0 for count in terms.values()])
+        return {
+            node.name: node.loss_weight * (1.0 if count is None else count / total)
+            for node, count, total in zip(losses, terms.values(), totals, strict=True)
+            if count != 0
+        }
+
+    def _backward(
+        self, run: NetRun, nodes: list[Node], weights: Mapping[str, float]
+    ) -> dict[str, Array]:
+        """Each gradient's sum starts from `on_update`, while backward goes on.
+
+        All ranks must start their sums in one order: that of a rank that bypasses nothing.
+        A rank that has no gradient for a parameter adds zeros.
+        """
+        free = self.net.params.keys() - self.net.frozen
+        losses = [node.name for node in nodes if node.loss_weight]
+        queue = deque(n for step in plan_backward(nodes, losses, free) for n in step.completes)
+        coming = {n for step in plan_backward(run.nodes, weights, free) for n in step.completes}
+        sums = {name: self._buffer(name, 0) for name in queue if name not in coming}
+        requests: list[Any] = []
+
+        def start_those_in_turn() -> None:
+            while queue and queue[0] in sums:
+                requests.append(self.comm.Iallreduce(_mpi().IN_PLACE, sums[queue.popleft()]))
+            _mpi().Request.Testall(requests)  # MPI moves data only while it is being called
+
+        def on_update(name: str, gradient: Array) -> None:
+            sums[name] = self._buffer(name, gradient)
+            start_those_in_turn()
+
+        start_those_in_turn()
+        seeds = {name: np.full(run.blobs[name].shape, weight) for name, weight in weights.items()}
+        run.backward(seeds, on_update=on_update)
+        _mpi().Request.Waitall(requests)
+        return sums
+
+    def _mean_statistics(self, run: NetRun, nodes: list[Node]) -> dict[str, Array]:
+        """Running statistics, averaged over the ranks by the samples that each of them saw."""
+        samples = {
+            blob: len(run.layer_runs[node.name].inputs[0]) if node.name in run.layer_runs else 0  # type: ignore[arg-type]
+            for node in nodes
+            for blob, kind in zip(node.inputs, node.kinds, strict=True)
+            if kind == "statistic" and blob in self.net.params and blob not in self.net.frozen
+        }
+        totals = dict(zip(samples, self._sum(list(samples.values())), strict=True))
+        seen = {name: self.net.params[name] for name in samples if totals[name]}
+        shares = {
+            name: to_host(value) * (samples[name] / totals[name])
+            for name, value in run.statistics.items()
+            if name in seen
+        }
+        return self._sum_named(shares, seen)
+
+    def _buffer(self, name: str, values: Any) -> Array:
+        """A host array that MPI can add to, in the shape of a parameter."""
+        like = self.net.params[name]
+        buffer = np.empty(like.shape, FLOAT64 if like.dtype.itemsize > 4 else FLOAT32)
+        buffer[...] = to_host(values)
+        return buffer
+
+    def _sum_named(self, mine: Mapping[str, Array], names: Mapping[str, Array]) -> dict[str, Array]:
+        sums = {name: self._buffer(name, mine.get(name, 0)) for name in sorted(names)}
+        for buffer in sums.values():
+            self.comm.Allreduce(_mpi().IN_PLACE, buffer)
+        return sums
+
+    def _sum(self, numbers: list[Any]) -> Array:
+        buffer = np.array(numbers, FLOAT64)
+        self.comm.Allreduce(_mpi().IN_PLACE, buffer)
+        return buffer
+
+
+def _terms(run: Run, samples: int) -> int | None:
+    """How many terms a loss is the mean of, or None if it is a sum over the batch.
+
+    A loss that is made of other losses counts as a mean over the shard's `samples`.
+    """
+    layer, first = run.layer, run.inputs[0]
+    assert first is not None
+    if isinstance(layer, SoftmaxCrossEntropy):
+        kept = int(np.sum(run.inputs[1] != layer.ignore_index))
+        return kept if layer.reduction == "mean" else None
+    if first.ndim == 0:
+        return samples
+    if isinstance(layer, Mean) and layer.axes is not None:
+        return len(first) if 0 in np.mod(layer.axes, first.ndim).ravel() else None
+    return None if run.output.ndim else len(first)

@@ -1,0 +1,181 @@
+"""One forward pass of a net, and backpropagation through it."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NoReturn
+
+import numpy as np
+
+from refimpl.core import Array, RefimplError, Run
+from refimpl.core.arrays import as_real, is_float
+from refimpl.core.backends import Mode, choose
+from refimpl.core.device import on_gpu
+from refimpl.core.errors import UnknownNameError, about
+from refimpl.core.inputs import spread
+from refimpl.core.names import unknown_name
+from refimpl.core.plan import expect_shape
+
+from .blob import Blob, Copies
+from .errors import GraphError
+from .graph import Node, Step, plan_backward
+
+if TYPE_CHECKING:
+    from .net import Net
+
+OnUpdate = Callable[[str, Array], object]
+
+
+class Blobs(dict[str, Blob]):
+    def __missing__(self, name: str) -> NoReturn:
+        raise UnknownNameError(unknown_name(name, self, "blob"))
+
+
+class NetRun:
+    """The results of `Net.forward`, with all that `backward` needs."""
+
+    def __init__(self, net: "Net", inputs: Mapping[str, object], mode: Mode) -> None:
+        self.net, self._mode = net, mode
+        given = net.params | dict(inputs)  # an input may stand in for a parameter
+        self.blobs = Blobs({name: Blob(as_real(a, repr(name))) for name, a in given.items()})
+        self.nodes: list[Node] = []  # as they ran
+        self.layer_runs: dict[str, Run] = {}  # by node
+        self.statistics: dict[str, Array] = {}  # new values of parameters, for the optimizer
+        self.gradients: dict[str, Array] | None = None  # of parameters, after backward
+        self._free = net.params.keys() - net.frozen - inputs.keys()
+
+    @property
+    def losses(self) -> dict[str, float]:
+        """The loss of each node that has a `loss_weight`, before it is weighted."""
+        return {
+            node.name: float(self.blobs[node.name].data.sum(dtype=np.float64))
+            for node in self.nodes
+            if node.loss_weight
+        }
+
+    @property
+    def loss(self) -> float:
+        losses = self.losses
+        return sum((node.loss_weight * losses.get(node.name, 0.0) for node in self.nodes), 0.0)
+
+    @property
+    def copies(self) -> Copies:
+        """All the copies between host and GPU so far. Each blob has its own count too."""
+        return sum((blob.copies for blob in self.blobs.values()), Copies())
+
+    def run_node(self, node: Node, keep: Array | None = None) -> None:
+        """Forward through one node. `keep` is the mask that the net drew for it."""
+        version = choose(type(node.layer), "forward", self._mode.backend)
+        gpu = version is not None and version.backend == "cupy"
+        arrays = [
+            self._input(blob, gpu and kind != "index")  # indices are checked on the host
+            for blob, kind in zip(node.inputs, node.kinds, strict=True)
+        ]
+        with _blaming(node):
+            run = node.layer.forward(
+                *(arrays if keep is None else (arrays[0], keep)),
+                backend=self._mode.backend,
+                strict=self._mode.strict,
+            )
+        self.nodes.append(node)
+        self.layer_runs[node.name] = run
+        self.blobs.update(zip(node.outputs, map(Blob, run.outputs), strict=True))
+        # A saved array that is named after an input is that input's new value.
+        described = spread(node.layer.declared_inputs(), len(node.inputs))
+        for blob, (name, each) in zip(node.inputs, described, strict=True):
+            if each.kind == "statistic" and name in run.saved and blob and blob in self._free:
+                self.statistics[blob] = run.saved[name]
+
+    def backward(
+        self, seeds: Mapping[str, object] | None = None, wrt: Iterable[str] = (),
+        on_update: OnUpdate | None = None, *, params: bool = True,
+    ) -> None:  # fmt: skip
+        """Fill the `diff` of the parameters, of the blobs `wrt`, and of all on the way to them.
+
+        It starts from the losses, or else from `seeds`, the gradients of some blobs. It calls
+        `on_update(name, gradient)` once for each parameter that gets a gradient, as soon as that
+        is complete and nothing will read the parameter again. `params=False` leaves them out.
+        """
+        seeds = self._read_seeds(self._loss_seeds() if seeds is None else seeds)
+        free = self._free if params else set()
+        asked = [name for name in listed(wrt) if self.blobs[name]]
+        steps = plan_backward(self.nodes, seeds, {*free, *asked})
+
+        self.gradients, gradients = None, {}
+        for blob in self.blobs.values():
+            blob.clear_diff()
+        for name, seed in seeds.items():
+            self.blobs[name].add_diff(seed)
+
+        def complete(names: Iterable[str]) -> None:
+            for name in names:
+                if name in free and name not in gradients:
+                    gradients[name] = self.blobs[name].diff_on(on_gpu(self.net.params[name]))
+                    if on_update:
+                        on_update(name, gradients[name])
+
+        for step in steps:
+            self._step_back(step)
+            complete(step.completes)
+        complete(seeds)  # a parameter may be seeded itself
+        self.gradients = gradients
+
+    def _input(self, blob: str | None, gpu: bool) -> Array | None:
+        if blob in self.statistics:  # nodes that share statistics update them in turn
+            return Blob(self.statistics[blob]).data_on(gpu)
+        return None if blob is None else self.blobs[blob].data_on(gpu)
+
+    def _step_back(self, step: Step) -> None:
+        node, run = step.node, self.layer_runs[step.node.name]
+        upstream = [self.blobs[b].diff_on(run.backward_backend == "cupy") for b in node.outputs]
+        flags = [*step.propagate_down, False][: len(run.inputs)]  # a drawn mask may follow
+        with _blaming(node):
+            gradients = run.backward(*upstream, propagate_down=flags)
+        for blob, gradient in zip(node.inputs, gradients, strict=False):
+            if blob is not None and gradient is not None:
+                self.blobs[blob].add_diff(gradient)
+
+    def _loss_seeds(self) -> dict[str, Array]:
+        """A loss weight is nothing but the gradient that backward starts from."""
+        if not any(node.loss_weight for node in self.net.nodes.values()):
+            raise GraphError(
+                "the net has no loss. Give a node a loss_weight, or pass the gradient to start "
+                'from, as in run.backward({"scores": dy}).'
+            )
+        return {
+            node.name: np.full(self.blobs[node.name].shape, node.loss_weight)
+            for node in self.nodes
+            if node.loss_weight
+        }
+
+    def _read_seeds(self, seeds: Mapping[str, object]) -> dict[str, Array]:
+        if not isinstance(seeds, Mapping):
+            raise GraphError(
+                'backward takes a dict of gradients by blob, as in {"scores": dy}, '
+                f"but got {type(seeds).__name__}."
+            )
+        arrays = {}
+        for name, value in seeds.items():
+            blob, what = self.blobs[name], f"the gradient of {name!r}"
+            array = as_real(value, what)
+            expect_shape(what, array, blob.shape, "like its data")
+            arrays[name] = array.astype(blob.dtype if is_float(blob.dtype) else np.float64)
+        return arrays
+
+    def __repr__(self) -> str:
+        return f"<NetRun of {len(self.nodes)} nodes on {self._mode.backend}>"
+
+
+def listed(names: Iterable[str]) -> list[str]:
+    """A lone name is one name, not its letters."""
+    return [names] if isinstance(names, str) else list(names)
+
+
+@contextmanager
+def _blaming(node: Node) -> Iterator[None]:
+    try:
+        with about(f"node {node.name!r}, which reads {', '.join(node.reads)}"):
+            yield
+    except Exception as error:
+        if not isinstance(error, RefimplError):
+            error.add_note(f"This happened in node {node.name!r}.")
+        raise
