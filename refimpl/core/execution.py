@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from . import compiled, device
+from . import chunks, compiled, device
 from .arrays import FLOAT32, FLOAT64, Array, DType, Shape, convert, is_float
 from .backends import Version
 from .definition import rebound
@@ -77,7 +77,7 @@ def run_vectorized(
     def call(working: DType) -> list[Array]:
         given = {n: _prepare(arrays[n], working, "K", gpu) for n in arrays if n in asked}
         offered = {**arrays, **given, **constants, "xp": xp}
-        return _as_list(version.function(**arguments(version.function, offered)))
+        return _as_list(chunks.call(version.function, arguments(version.function, offered)))
 
     # A square or a sum may leave float32's range though the result fits. Then go wider.
     if dtype != FLOAT64:

@@ -7,11 +7,53 @@ float32 a million ones then come out 1% wrong.
 import math
 from types import ModuleType
 
+import numpy as np
+
 from refimpl.core import Array, Shape
+
+LARGE = 2048  # elements, from which a faster method repays its extra steps
+SHORTEST_ROW, LONGEST_ROW = 8, 4096  # for BLAS, which keeps dozens of partial sums for a row
+FOLDS = 16  # terms that are added one after another in float32
+
+
+def is_large(a: Array) -> bool:
+    return isinstance(a, np.ndarray) and a.size >= LARGE
 
 
 def total(a: Array, axes: int | Shape) -> Array:
     return a.sum(axis=axes, dtype="float64").astype(a.dtype)
+
+
+def dot(a: Array, b: Array | None, axes: Shape) -> Array:
+    """The sum of a · b, or of a alone, over `axes`, which are kept with length 1. In float64.
+
+    Converting every term is slow. So a short stretch is first summed in the arrays' own precision,
+    as the cells of a matrix product are.
+    """
+    first = a.ndim  # of the last axes, as many as make a short row
+    while is_large(a) and first - 1 in axes and math.prod(a.shape[first - 1 :]) <= LONGEST_ROW:
+        first -= 1
+    length = math.prod(a.shape[first:])
+    if length >= SHORTEST_ROW and a.strides[-1] == a.itemsize:
+        rows = (*a.shape[:first], length)
+        other = np.ones(length, a.dtype) if b is None else b.reshape(rows)
+        terms = np.vecdot(a.reshape(rows), other).reshape(rows[:-1] + (1,) * (a.ndim - first))
+    else:
+        terms = a if b is None else a * b
+        if is_large(a) and 0 in axes and len(a) >= FOLDS:
+            even = len(a) // FOLDS * FOLDS
+            folded = terms[:even].reshape(FOLDS, -1, *a.shape[1:]).sum(axis=0)
+            folded[0] += terms[even:].sum(axis=0)
+            terms = folded
+    return terms.sum(axis=axes, keepdims=True, dtype="float64")
+
+
+def mean_product(xp: ModuleType, a: Array, b: Array | None, axes: Shape) -> Array:
+    """The `average` of a · b, or of a alone, by way of `dot`."""
+    mean = dot(a, b, axes) / max(math.prod(a.shape[axis] for axis in axes), 1)
+    if not xp.isfinite(mean).all():
+        return average(xp, a if b is None else a * b, axes)
+    return mean.astype(a.dtype)
 
 
 def average(xp: ModuleType, a: Array, axes: Shape) -> Array:

@@ -1,6 +1,6 @@
 """Sliding windows as strided slices, for vectorized convolution, pooling and the CRF."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any
 
@@ -54,40 +54,71 @@ class Windows:
             count.append(n)
         return cls(image, (count[0], count[1]), kernel, stride, padding, dilation, start)
 
+    def slices(self, axis: int) -> list[slice]:
+        """For each kernel row (axis 0) or column (axis 1), where the windows have it."""
+        stride, dilation = self.stride[axis], self.dilation[axis]
+        reach = (self.count[axis] - 1) * stride + 1
+        firsts = range(0, self.kernel[axis] * dilation, dilation)
+        return [slice(first, first + reach, stride) for first in firsts]
+
     def taps(self) -> list[Any]:
         """For each kernel cell in reading order, the slice of the canvas that holds that cell
         of every window."""
-        rows, columns = (
-            [
-                slice(first, first + (self.count[a] - 1) * self.stride[a] + 1, self.stride[a])
-                for first in range(0, self.kernel[a] * self.dilation[a], self.dilation[a])
-            ]
-            for a in (0, 1)
-        )
+        rows, columns = self.slices(0), self.slices(1)
         return [(..., row, column) for row in rows for column in columns]
 
-    def canvas(self, xp: ModuleType, like: Array, fill: float = 0) -> Array:
-        """A blank image, large enough for the padding and for every window."""
-        size = (
-            max(
-                self.image[a] - self.start[a] + 2 * self.padding[a],
-                (self.count[a] - 1) * self.stride[a] + (self.kernel[a] - 1) * self.dilation[a] + 1,
-            )
+    def band(self, rows: slice) -> tuple[slice, "Windows"]:
+        """The strip of the image that these rows of windows cover, and their windows on it."""
+        if rows.stop is None:
+            return rows, self
+        count = rows.stop - rows.start
+        top = self.start[0] + rows.start * self.stride[0] - self.padding[0]
+        bottom = top + self._span(0, count)
+        first, last = (min(max(row, self.start[0]), self.image[0]) for row in (top, bottom))
+        return slice(first, last), replace(
+            self,
+            image=(last - first, self.image[1]),
+            count=(count, self.count[1]),
+            padding=(min(max(first - top, 0), bottom - top), self.padding[1]),
+            start=(0, self.start[1]),
+        )
+
+    @property
+    def size(self) -> Pair:
+        """That of the canvas: large enough for the padding and for every window."""
+        rows, columns = (
+            max(self.image[a] - self.start[a] + 2 * self.padding[a], self._span(a, self.count[a]))
             for a in (0, 1)
         )
-        return xp.full((*like.shape[:-2], *size), fill, dtype=like.dtype)
+        return rows, columns
+
+    def canvas(self, xp: ModuleType, like: Array, fill: float = 0) -> Array:
+        """A blank canvas for each plane of `like`."""
+        return xp.full((*like.shape[:-2], *self.size), fill, dtype=like.dtype)
 
     def pad(self, xp: ModuleType, x: Array, fill: float = 0) -> Array:
-        """A canvas with the image on it."""
+        """A canvas with the image on it. It may be x itself."""
+        if self._is_bare:
+            return x
         canvas = self.canvas(xp, x, fill)
         canvas[self._on_canvas] = x[self._in_image]
         return canvas
 
     def crop(self, xp: ModuleType, canvas: Array) -> Array:
-        """The backward pass of `pad`."""
+        """The backward pass of `pad`. It may be a view of the canvas."""
+        if self.start == (0, 0):
+            return canvas[self._on_canvas]
         x = xp.zeros((*canvas.shape[:-2], *self.image), dtype=canvas.dtype)
         x[self._in_image] = canvas[self._on_canvas]
         return x
+
+    def _span(self, axis: int, count: int) -> int:
+        """The rows or columns that so many windows cover."""
+        return (count - 1) * self.stride[axis] + (self.kernel[axis] - 1) * self.dilation[axis] + 1
+
+    @property
+    def _is_bare(self) -> bool:
+        return self.padding == self.start == (0, 0) and self.size == self.image
 
     @property
     def _in_image(self) -> Any:

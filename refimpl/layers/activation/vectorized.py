@@ -4,36 +4,44 @@ import importlib
 import math
 from types import ModuleType
 
-from refimpl.core import Array
+from refimpl.core import Array, chunks
+
+from ..masks import only_where, select
 
 
+@chunks.split("x")
 def tanh_forward(xp: ModuleType, x: Array) -> Array:
     return xp.tanh(x)
 
 
+@chunks.split("y", "dy")
 def tanh_backward(xp: ModuleType, y: Array, dy: Array) -> Array:
     return dy * (1 - xp.square(y))
 
 
+@chunks.split("x")
 def sigmoid_forward(xp: ModuleType, x: Array) -> Array:
     small = xp.exp(-xp.abs(x))  # at most 1, so nothing overflows
-    return xp.where(x >= 0, 1, small) / (1 + small)
+    return xp.maximum(small, x >= 0) / (1 + small)  # the top is 1 from zero on
 
 
+@chunks.split("y", "dy")
 def sigmoid_backward(xp: ModuleType, y: Array, dy: Array) -> Array:
     return dy * (y * (1 - y))
 
 
+@chunks.split("x")
 def relu_forward(xp: ModuleType, x: Array, negative_slope: float) -> Array:
     if negative_slope == 0:
         return xp.maximum(x, 0)
-    return xp.where(x > 0, x, negative_slope * x)
+    return select(xp, x > 0, x, negative_slope * x)
 
 
+@chunks.split("x", "dy")
 def relu_backward(xp: ModuleType, x: Array, dy: Array, negative_slope: float) -> Array:
     if negative_slope == 0:
-        return xp.where(x <= 0, 0, dy)
-    return xp.where(x > 0, dy, negative_slope * dy)
+        return only_where(xp, ~(x <= 0), dy)  # NaN lets it through
+    return select(xp, x > 0, dy, negative_slope * dy)
 
 
 def gelu_gate(xp: ModuleType, x: Array, by_tanh: bool) -> Array:
@@ -44,11 +52,13 @@ def gelu_gate(xp: ModuleType, x: Array, by_tanh: bool) -> Array:
     return importlib.import_module(special).ndtr(x)
 
 
+@chunks.split("x")
 def gelu_forward(xp: ModuleType, x: Array, by_tanh: bool) -> Array:
     # The gate is flat beyond ±40. Clipping there keeps x³ finite, and avoids -inf · 0.
     return xp.maximum(x, -40) * gelu_gate(xp, xp.clip(x, -40, 40), by_tanh)
 
 
+@chunks.split("x", "dy")
 def gelu_backward(xp: ModuleType, x: Array, dy: Array, by_tanh: bool) -> Array:
     x = xp.clip(x, -40, 40)
     gate = gelu_gate(xp, x, by_tanh)
@@ -59,6 +69,7 @@ def gelu_backward(xp: ModuleType, x: Array, dy: Array, by_tanh: bool) -> Array:
     return dy * (gate + x * gate_slope)
 
 
+@chunks.split("x", whole="axis")
 def softmax_forward(xp: ModuleType, x: Array, axis: int) -> Array:
     if x.size == 0:
         return x  # nothing has no peak
@@ -66,14 +77,17 @@ def softmax_forward(xp: ModuleType, x: Array, axis: int) -> Array:
     return powers / powers.sum(axis=axis, keepdims=True)
 
 
+@chunks.split("y", "dy", whole="axis")
 def softmax_backward(xp: ModuleType, y: Array, dy: Array, axis: int) -> Array:
     return y * (dy - xp.sum(y * dy, axis=axis, keepdims=True))
 
 
+@chunks.split("x", "keep")
 def dropout_forward(xp: ModuleType, x: Array, keep: Array | None, gain: float) -> Array:
     return x if keep is None else x * keep * gain
 
 
+@chunks.split("dy", "keep")
 def dropout_backward(
     xp: ModuleType, keep: Array | None, dy: Array, gain: float
 ) -> tuple[Array, None]:

@@ -5,103 +5,163 @@ backward is convolution's forward.
 """
 
 import math
+from collections.abc import Callable
 from types import ModuleType
+from typing import Any
 
-from refimpl.core import Array, Gradients
+from refimpl.core import Array, Gradients, chunks
 
 from ..reductions import total
 from ..windows import Windows
 
 
 def im2col(xp: ModuleType, image: Array, windows: Windows, groups: int) -> Array:
-    """One column for each window: (samples, groups, a group's channels · kernel cells, windows)."""
-    samples, channels = image.shape[:2]
-    canvas = windows.pad(xp, image)
-    cells = xp.stack([canvas[tap] for tap in windows.taps()], axis=2)
-    return cells.reshape(
-        samples, groups, channels // groups * cells.shape[2], math.prod(windows.count)
-    )
+    """One column for each window: (groups, a group's channels · kernel cells, windows).
+
+    The kernel slides across first, and down after that. The second step copies most of the
+    numbers, and with the samples side by side it copies them in long runs.
+    """
+    canvas = side_by_side(windows.pad(xp, image))
+    channels, height, samples, _ = canvas.shape
+    (rows, columns), kernel = windows.count, windows.kernel
+    strips = xp.empty((channels, kernel[1], height, samples, columns), dtype=image.dtype)
+    for v, across in enumerate(windows.slices(1)):
+        strips[:, v] = canvas[..., across]
+    cells = xp.empty((channels, *kernel, rows, samples, columns), dtype=image.dtype)
+    for u, down in enumerate(windows.slices(0)):
+        cells[:, u] = strips[:, :, down]
+    return cells.reshape(groups, channels // groups * math.prod(kernel), rows * samples * columns)
 
 
-def col2im(xp: ModuleType, columns: Array, windows: Windows) -> Array:
-    """The backward pass of im2col: put every column back, adding where windows overlap."""
-    samples, groups, height, _ = columns.shape
-    taps = windows.taps()
-    cells = columns.reshape(samples, groups * height // len(taps), len(taps), *windows.count)
-    canvas = windows.canvas(xp, cells[:, :, 0])
-    for t, tap in enumerate(taps):
-        canvas[tap] += cells[:, :, t]
-    return windows.crop(xp, canvas)
+def col2im(xp: ModuleType, cells: Array, windows: Windows) -> Array:
+    """The backward pass of im2col: put every cell back, adding where windows overlap."""
+    channels, _, kernel_columns, _, samples, columns = cells.shape
+    height, width = windows.size
+    strips = xp.zeros((channels, kernel_columns, height, samples, columns), dtype=cells.dtype)
+    for u, down in enumerate(windows.slices(0)):
+        strips[:, :, down] += cells[:, u]
+    canvas = xp.zeros((channels, height, samples, width), dtype=cells.dtype)
+    for v, across in enumerate(windows.slices(1)):
+        canvas[..., across] += strips[:, v]
+    return windows.crop(xp, one_by_one(canvas))
 
 
-def as_matrices(weight: Array, groups: int) -> Array:
-    """One row for each filter: (groups, a group's filters, its channels · kernel cells)."""
-    return weight.reshape(groups, len(weight) // groups, math.prod(weight.shape[1:]))
+def side_by_side(images: Array) -> Array:
+    """From (samples, channels, rows, columns) to (channels, rows, samples, columns)."""
+    return images.transpose(1, 2, 0, 3)
 
 
-def as_rows(maps: Array, groups: int) -> Array:
-    """One row for each feature map: (samples, groups, a group's filters, windows)."""
-    samples, filters, rows, columns = maps.shape
-    return maps.reshape(samples, groups, filters // groups, rows * columns)
+def one_by_one(images: Array) -> Array:
+    """The way back from `side_by_side`."""
+    return images.transpose(2, 0, 1, 3)
 
 
-def gather(columns: Array, weight: Array, windows: Windows, groups: int) -> Array:
+def as_matrices(a: Array, groups: int) -> Array:
+    """One row for each filter or feature map: (groups, a group's filters, all the rest)."""
+    return a.reshape(groups, len(a) // groups, math.prod(a.shape[1:]))
+
+
+def add_bands(
+    result: Array, step: Callable[[Any, Any, Windows], tuple[Any, Array]],
+    maps: Array, weight: Array, windows: Windows, groups: int,
+) -> Array:  # fmt: skip
+    """The columns of a whole batch would be huge. So take some samples, or a band of one.
+
+    `step` gets that part's index in the image and in the maps, and its windows. It says where to
+    add what to `result`.
+    """
+
+    def locate(tile: chunks.Tile) -> tuple[Any, Array]:
+        samples, channels, rows, _ = tile
+        strip, band = windows.band(rows)
+        return step((samples, channels, strip), tile, band)
+
+    # Each window has a value in every map, and a column. BLAS is slow on only a few columns.
+    filters, column = len(weight), groups * math.prod(weight.shape[1:])
+    cost, least = (filters + column) / max(filters, 1) / 2, filters * 2 * chunks.NARROWEST_MATRIX
+    return chunks.accumulate(result, locate, maps, whole=(1, 3), cost=cost, least=least)
+
+
+def gather(
+    xp: ModuleType, image: Array, weight: Array, windows: Windows, groups: int,
+    bias: Array | None = None,
+) -> Array:  # fmt: skip
     """From the windows of an image to feature maps."""
-    product = as_matrices(weight, groups) @ columns
-    return product.reshape(len(columns), len(weight), *windows.count)
+    filters = as_matrices(weight, groups)
+
+    def step(in_image: Any, in_maps: Any, band: Windows) -> tuple[Any, Array]:
+        product = chunks.matmul(filters, im2col(xp, image[in_image], band, groups))
+        return in_maps, one_by_one(product.reshape(side_by_side(maps[in_maps]).shape))
+
+    maps = starting_from(xp, bias, (len(image), len(weight), *windows.count), image)
+    return add_bands(maps, step, maps, weight, windows, groups)
 
 
-def scatter(xp: ModuleType, maps: Array, weight: Array, windows: Windows, groups: int) -> Array:
+def scatter(
+    xp: ModuleType, maps: Array, weight: Array, windows: Windows, groups: int,
+    bias: Array | None = None,
+) -> Array:  # fmt: skip
     """From feature maps back to an image."""
-    columns = as_matrices(weight, groups).swapaxes(1, 2) @ as_rows(maps, groups)
-    return col2im(xp, columns, windows)
+    stamps, channels = as_matrices(weight, groups).swapaxes(1, 2), groups * weight.shape[1]
+
+    def step(in_image: Any, in_maps: Any, band: Windows) -> tuple[Any, Array]:
+        part = side_by_side(maps[in_maps])
+        cells = chunks.matmul(stamps, as_matrices(part, groups))
+        return in_image, col2im(xp, cells.reshape(channels, *band.kernel, *part.shape[1:]), band)
+
+    image = starting_from(xp, bias, (len(maps), channels, *windows.image), maps)
+    return add_bands(image, step, maps, weight, windows, groups)
 
 
-def correlate(columns: Array, maps: Array, weight: Array, groups: int) -> Array:
-    """The gradient of the weight that links these windows to these maps."""
-    return (as_rows(maps, groups) @ columns.swapaxes(2, 3)).sum(axis=0).reshape(weight.shape)
+def correlate(
+    xp: ModuleType, image: Array, maps: Array, weight: Array, windows: Windows, groups: int
+) -> Array:
+    """The gradient of the weight that links the windows of this image to these maps."""
+
+    def step(in_image: Any, in_maps: Any, band: Windows) -> tuple[Any, Array]:
+        rows = as_matrices(side_by_side(maps[in_maps]), groups)
+        columns = im2col(xp, image[in_image], band, groups)
+        return ..., chunks.matmul(rows, columns.swapaxes(1, 2)).reshape(weight.shape)
+
+    return add_bands(xp.zeros(weight.shape, dtype=maps.dtype), step, maps, weight, windows, groups)
+
+
+def starting_from(xp: ModuleType, bias: Array | None, shape: tuple[int, ...], like: Array) -> Array:
+    """Images that hold only the bias, which has a value for each channel or for each pixel."""
+    images = xp.empty(shape, dtype=like.dtype)
+    images[...] = 0 if bias is None else bias[:, None, None] if bias.ndim == 1 else bias
+    return images
 
 
 def conv_forward(
     xp: ModuleType, x: Array, weight: Array, bias: Array | None, windows: Windows, groups: int
 ) -> Array:
-    y = gather(im2col(xp, x, windows, groups), weight, windows, groups)
-    return y if bias is None else y + bias[:, None, None]
+    return gather(xp, x, weight, windows, groups, bias)
 
 
 def conv_backward(
     xp: ModuleType, x: Array, weight: Array, dy: Array,
     need_dx: bool, need_dweight: bool, need_dbias: bool, windows: Windows, groups: int,
 ) -> Gradients:  # fmt: skip
-    dx = dweight = dbias = None
-    if need_dx:
-        dx = scatter(xp, dy, weight, windows, groups)
-    if need_dweight:
-        dweight = correlate(im2col(xp, x, windows, groups), dy, weight, groups)
-    if need_dbias:
-        dbias = total(dy, (0, 2, 3))
+    dx = scatter(xp, dy, weight, windows, groups) if need_dx else None
+    dweight = correlate(xp, x, dy, weight, windows, groups) if need_dweight else None
+    dbias = total(dy, (0, 2, 3)) if need_dbias else None
     return dx, dweight, dbias
 
 
 def conv_transpose_forward(
     xp: ModuleType, x: Array, weight: Array, bias: Array | None, windows: Windows, groups: int
 ) -> Array:
-    y = scatter(xp, x, weight, windows, groups)
-    if bias is None:
-        return y
-    return y + (bias[:, None, None] if bias.ndim == 1 else bias)
+    return scatter(xp, x, weight, windows, groups, bias)
 
 
 def conv_transpose_backward(
     xp: ModuleType, x: Array, weight: Array, bias: Array | None, dy: Array,
     need_dx: bool, need_dweight: bool, need_dbias: bool, windows: Windows, groups: int,
 ) -> Gradients:  # fmt: skip
-    dx = dweight = dbias = None
-    columns = im2col(xp, dy, windows, groups) if need_dx or need_dweight else None
-    if need_dx:
-        dx = gather(columns, weight, windows, groups)
-    if need_dweight:
-        dweight = correlate(columns, x, weight, groups)
+    dx = gather(xp, dy, weight, windows, groups) if need_dx else None
+    dweight = correlate(xp, dy, x, weight, windows, groups) if need_dweight else None
+    dbias = None
     if need_dbias and bias is not None:
         dbias = total(dy, (0, 2, 3) if bias.ndim == 1 else 0)
     return dx, dweight, dbias

@@ -2,12 +2,19 @@
 
 import math
 from dataclasses import replace
+from functools import reduce
+from operator import add
 from types import ModuleType
 
-from refimpl.core import Array
+import numpy as np
 
+from refimpl.core import Array, chunks
+
+from ..masks import only_where
 from ..reductions import average
 from ..windows import Windows
+
+PLANE = (2, 3)
 
 
 def pixel_numbers(xp: ModuleType, windows: Windows) -> Array:
@@ -16,33 +23,80 @@ def pixel_numbers(xp: ModuleType, windows: Windows) -> Array:
     return windows.pad(xp, numbers, -1)
 
 
+def scratch(windows: Windows) -> float:
+    """For each pixel. Few, large windows need little, and so get more planes in a chunk."""
+    return max(2 * math.prod(windows.count) / math.prod(windows.image), 1 / 16)
+
+
 def max_pool_forward(xp: ModuleType, x: Array, windows: Windows) -> tuple[Array, Array]:
-    canvas = windows.pad(xp, x, -math.inf)
-    numbers, taps = pixel_numbers(xp, windows), windows.taps()
-    y = canvas[taps[0]]
-    for tap in taps[1:]:
-        y = xp.maximum(y, canvas[tap])
+    taps, width = windows.taps(), windows.image[1]
+    # A winner's number is that of its window's corner, plus its own distance from there.
+    rows, columns = (
+        xp.arange(windows.count[a]) * windows.stride[a] + (windows.start[a] - windows.padding[a])
+        for a in (0, 1)
+    )
+    corners = rows[:, None] * width + columns
+    distances = xp.asarray([row.start * width + column.start for _, row, column in taps])
+    counter = np.min_scalar_type(len(taps)).type
+
+    def pool(x: Array) -> tuple[Array, Array]:
+        canvas = windows.pad(xp, x, -math.inf)
+        y = canvas[taps[0]].copy()
+        winner = xp.zeros(y.shape, dtype=counter)
+        for t, tap in enumerate(taps[1:], start=1):
+            cell = canvas[tap].copy()  # it is read twice, and a slice is slow to read
+            winner = xp.maximum(winner, (cell > y) * counter(t))  # a tie leaves the earlier one
+            y = xp.maximum(y, cell)
+        if (y > -math.inf).all():
+            return y, corners + distances.take(winner)
+        return y, first_winners(xp, canvas, y, windows)
+
+    return chunks.apply(pool, x, whole=PLANE, cost=scratch(windows))
+
+
+def first_winners(xp: ModuleType, canvas: Array, y: Array, windows: Windows) -> Array:
+    """The slow way to max_index, for what `>` cannot settle: NaN wins, and -inf beats padding."""
+    numbers = pixel_numbers(xp, windows)
     max_index = xp.full(y.shape, -1, dtype="int64")
-    for tap in reversed(taps):  # the first winner is written last
+    for tap in reversed(windows.taps()):  # the first winner is written last
         wins = ((canvas[tap] == y) | xp.isnan(canvas[tap])) & (numbers[tap] >= 0)
         max_index = xp.where(wins, numbers[tap], max_index)
-    return y, max_index
+    return max_index
 
 
+@chunks.split("x", "y", "max_index", "dy", whole=PLANE)
 def max_pool_backward(
     xp: ModuleType, x: Array, y: Array, max_index: Array, dy: Array, windows: Windows, ties: str
 ) -> Array:
-    numbers, taps = pixel_numbers(xp, windows), windows.taps()
-    wins = [max_index == numbers[tap] for tap in taps]
     if ties != "first":
-        canvas = windows.pad(xp, x, math.nan)  # NaN ties with nothing
-        wins = [won | (canvas[tap] == y) for won, tap in zip(wins, taps, strict=True)]
-    if ties == "split":
+        return pay_ties(xp, x, y, max_index, dy, windows, share=ties == "split")
+    if (max_index < 0).any():  # a window that misses the image pays nobody
+        dy, max_index = xp.where(max_index < 0, 0, dy), xp.maximum(max_index, 0)
+    dx = xp.zeros(x.size, dtype=dy.dtype)
+    planes = xp.arange(0, x.size, math.prod(windows.image)).reshape(*x.shape[:2], 1, 1)
+    xp.add.at(dx, (planes + max_index).ravel(), dy.ravel())  # overlapping windows add
+    return dx.reshape(x.shape)
+
+
+def pay_ties(
+    xp: ModuleType, x: Array, y: Array, max_index: Array, dy: Array, windows: Windows, share: bool
+) -> Array:
+    """dx, when every pixel that equals the maximum gets the gradient, or a share of it."""
+    numbers, taps = pixel_numbers(xp, windows), windows.taps()
+    canvas = windows.pad(xp, x, math.nan)  # NaN ties with nothing
+    wins = [(max_index == numbers[tap]) | (canvas[tap] == y) for tap in taps]
+    if share:
         dy = dy / xp.stack(wins).sum(axis=0, dtype=dy.dtype)
     dcanvas = windows.canvas(xp, dy)
     for won, tap in zip(wins, taps, strict=True):
-        dcanvas[tap] += xp.where(won, dy, 0)
+        dcanvas[tap] += only_where(xp, won, dy)
     return windows.crop(xp, dcanvas)
+
+
+def window_sums(canvas: Array, windows: Windows) -> Array:
+    """Adding down and then across takes k + k slices, where cell by cell would take k · k."""
+    strips = reduce(add, (canvas[..., down, :] for down in windows.slices(0)))
+    return reduce(add, (strips[..., across] for across in windows.slices(1)))
 
 
 def divisors(xp: ModuleType, like: Array, windows: Windows, count_include_pad: bool) -> Array:
@@ -50,23 +104,38 @@ def divisors(xp: ModuleType, like: Array, windows: Windows, count_include_pad: b
     if count_include_pad:  # treat the padding as part of the image
         rows, columns = (n + 2 * p for n, p in zip(windows.image, windows.padding, strict=True))
         windows = replace(windows, image=(rows, columns), padding=(0, 0))
-    ones = windows.pad(xp, xp.ones(windows.image, dtype=like.dtype))
-    return sum(ones[tap] for tap in windows.taps())
+    return window_sums(windows.pad(xp, xp.ones(windows.image, dtype=like.dtype)), windows)
 
 
 def avg_pool_forward(xp: ModuleType, x: Array, windows: Windows, count_include_pad: bool) -> Array:
-    canvas, count = windows.pad(xp, x), divisors(xp, x, windows, count_include_pad)
-    return sum(canvas[tap] / count for tap in windows.taps())
+    count = divisors(xp, x, windows, count_include_pad)
+
+    def pool(x: Array) -> Array:
+        canvas = windows.pad(xp, x)
+        y = window_sums(canvas, windows) / count
+        if xp.isfinite(y).all():
+            return y
+        return sum(canvas[tap] / count for tap in windows.taps())  # the sum alone may overflow
+
+    return chunks.apply(pool, x, whole=PLANE, cost=scratch(windows))
 
 
 def avg_pool_backward(
     xp: ModuleType, dy: Array, windows: Windows, count_include_pad: bool
 ) -> Array:
-    share = dy / divisors(xp, dy, windows, count_include_pad)
-    dcanvas = windows.canvas(xp, dy)
-    for tap in windows.taps():
-        dcanvas[tap] += share
-    return windows.crop(xp, dcanvas)
+    count = divisors(xp, dy, windows, count_include_pad)
+
+    def spread(dy: Array) -> Array:
+        share = dy / count
+        dstrips = xp.zeros((*dy.shape[:3], windows.size[1]), dtype=dy.dtype)
+        for across in windows.slices(1):
+            dstrips[..., across] += share
+        dcanvas = windows.canvas(xp, dy)
+        for down in windows.slices(0):
+            dcanvas[..., down, :] += dstrips
+        return windows.crop(xp, dcanvas)
+
+    return chunks.apply(spread, dy, whole=PLANE, cost=math.prod(windows.size) / count.size)
 
 
 def global_avg_pool_forward(xp: ModuleType, x: Array) -> Array:

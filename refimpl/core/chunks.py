@@ -1,0 +1,278 @@
+"""Running vectorized code a chunk at a time, on several threads.
+
+A formula on a large array sweeps through main memory once for each operation in it. On chunks,
+its temporary arrays stay small and in the cache, and each core can take the next chunk.
+
+Where the cuts fall depends on shapes alone, partial sums are added in one order, and BLAS is held
+to one thread. So every bit of a result is the same on any number of threads. Small arrays, and
+arrays on a GPU, are never cut.
+"""
+
+import math
+import os
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cached_property
+from itertools import pairwise, product
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from .arrays import FLOAT64, Array, Shape
+
+CHUNK_BYTES = 2**20
+SCRATCH_BYTES = 2**25  # of the chunks of all threads together
+MOST_THREADS = 16
+SHORTEST_RUN = 64  # neighbours in memory that a cut leaves together
+NARROWEST_MATRIX = 256  # rows or columns, below which BLAS slows down
+
+Tile: TypeAlias = tuple[slice, ...]
+Axes: TypeAlias = int | Shape
+F = TypeVar("F", bound=Callable[..., Any])
+
+_IN_A_CHUNK = ContextVar("refimpl.in_a_chunk", default=False)
+
+
+def split(*names: str, whole: Axes | str = (), sums: int = 0) -> Callable[[F], F]:
+    """Mark a vectorized pass that may be given the arrays in `names` a chunk at a time.
+
+    The function stays as it is written. `whole` and `sums` are as for `apply`, and `whole` may
+    also name the argument that holds the axes.
+    """
+
+    def mark(function: F) -> F:
+        function.chunks = names, whole, sums  # type: ignore[attr-defined]
+        return function
+
+    return mark
+
+
+def call(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
+    """Call a vectorized pass, in chunks if `split` marked it."""
+    if not hasattr(function, "chunks"):
+        return function(**arguments)
+    names, whole, sums = function.chunks
+    return apply(
+        lambda *parts: function(**{**arguments, **dict(zip(names, parts, strict=True))}),
+        *(arguments[name] for name in names),
+        whole=arguments[whole] if isinstance(whole, str) else whole,
+        sums=sums,
+    )
+
+
+def apply(
+    step: Callable[..., Any], *arrays: Array,
+    whole: Axes = (), sums: int = 0, cost: float = 1, least: int = 1,
+) -> Any:  # fmt: skip
+    """What `step(*arrays)` gives, for a step that mixes values only along the axes in `whole`.
+
+    The other axes are cut, as `tiles` cuts the first array. The rest have as many axes, or are
+    None. The chunks of each result are joined again, but those of the last `sums` are added up.
+    """
+    cuts = tiles(arrays[0], whole, cost, least)
+    if len(cuts) == 1:
+        return step(*arrays)
+    shape, lock = arrays[0].shape, threading.Lock()
+    results: dict[int, Array] = {}
+    returned: list[Any] = []  # by any one chunk, to show the form of the answer
+
+    def compute(tile: Tile) -> list[tuple[int, Array]]:
+        parts = step(*(_chunk(array, tile) for array in arrays))
+        returned[:] = [parts]
+        numbered = list(enumerate(parts if isinstance(parts, tuple) else [parts]))
+        joined = len(numbered) - sums
+        for i, part in numbered[:joined]:
+            if part is not None:
+                with lock:
+                    if i not in results:
+                        lengths = zip(tile, part.shape, shape, strict=True)
+                        full = [own if cut.stop is None else n for cut, own, n in lengths]
+                        results[i] = np.empty(full, part.dtype)
+                results[i][tile] = part
+        return [(i, part) for i, part in numbered[joined:] if part is not None]
+
+    def add(terms: list[tuple[int, Array]]) -> None:
+        for i, term in terms:
+            results[i] = np.add(results.get(i, 0), term, dtype=FLOAT64)
+
+    _share(compute, add if sums else None, cuts, arrays[0].nbytes * cost)
+    if not isinstance(returned[0], tuple):
+        return results[0].astype(returned[0].dtype, copy=False)
+    return tuple(
+        None if part is None else results[i].astype(part.dtype, copy=False)
+        for i, part in enumerate(returned[0])
+    )
+
+
+def accumulate(
+    total: Array, step: Callable[[Tile], tuple[Any, Array]], like: Array,
+    whole: Axes, cost: float, least: int,
+) -> Array:  # fmt: skip
+    """For chunks that overlap: `step` maps each tile of `like` to an index and what to add there."""
+
+    def add(term: tuple[Any, Array]) -> None:
+        view = total[term[0]]
+        view += term[1]
+
+    cuts = tiles(like, whole, cost, least)
+    if len(cuts) == 1:
+        add(step(cuts[0]))
+    else:
+        _share(step, add, cuts, like.nbytes * cost)
+    return total
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """`a @ b`. Left to its own threads, BLAS would add in an order that depends on their number."""
+    if min(a.ndim, b.ndim) > 1 and a.shape[-1] == 1:
+        return a * b  # outer products, which NumPy would not hand to BLAS
+    rows, columns = a.shape[-2] if a.ndim > 1 else 1, b.shape[-1] if b.ndim > 1 else 1
+    if not isinstance(a, np.ndarray) or _IN_A_CHUNK.get() or rows * a.shape[-1] * columns < 2**13:
+        return a @ b
+    with _BLAS.on_one_thread():
+        if min(a.ndim, b.ndim) == 1:
+            return a @ b
+        if a.ndim > 2 and a.shape[:-2] == b.shape[:-2] and a.size > rows * a.shape[-1]:
+            return apply(np.matmul, a, b, whole=(-2, -1))
+        if rows >= columns and b.size == a.shape[-1] * columns and a.ndim >= b.ndim:
+            return apply(lambda a: a @ b, a, whole=-1, least=NARROWEST_MATRIX * a.shape[-1])
+        if a.size == rows * a.shape[-1] and b.ndim >= a.ndim:
+            return apply(lambda b: a @ b, b, whole=-2, least=NARROWEST_MATRIX * a.shape[-1])
+        return a @ b
+
+
+def tiles(like: Array, whole: Axes = (), cost: float = 1, least: int = 1) -> list[Tile]:
+    """Indices that cut an array into chunks: along its first axes, but never those in `whole`.
+
+    `cost` is the scratch that the work needs for each element, and `least` the fewest elements
+    that are worth a chunk.
+    """
+    most = max(CHUNK_BYTES / like.itemsize / (cost or 1), least)
+    if like.size < 2 * most or not isinstance(like, np.ndarray) or _IN_A_CHUNK.get():
+        return [(slice(None),) * like.ndim]
+    kept = {axis % like.ndim for axis in (whole if isinstance(whole, tuple) else [whole])}
+    size, cuts = like.size, []
+    for axis, length in enumerate(like.shape):
+        count = 1
+        if axis not in kept and size >= 2 * most:
+            run = math.prod(like.shape[axis:])
+            count = max(min(round(size / most), length, run // SHORTEST_RUN), 1)
+            size //= count
+        bounds = [length * i // count for i in range(count + 1)]
+        cuts.append([slice(*each) for each in pairwise(bounds)] if count > 1 else [slice(None)])
+    return list(product(*cuts))
+
+
+def _chunk(array: Array | None, tile: Tile) -> Array:
+    if array is None:
+        return None
+    if 1 in array.shape:  # such an axis is broadcast, so each chunk gets it
+        tile = tuple(cut if n > 1 else slice(None) for cut, n in zip(tile, array.shape, strict=True))
+    return array[tile]
+
+
+def thread_limit() -> int:
+    """The least of this thread's cores, OMP_NUM_THREADS, and what NumPy's BLAS is allowed."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    with _BLAS.on_one_thread() as allowed:
+        limits = [cores, asked.isdecimal() and int(asked), MOST_THREADS, *allowed]
+    return min(limit for limit in limits if limit)
+
+
+def _share(
+    compute: Callable[[Tile], Any], add: Callable[[Any], None] | None,
+    cuts: Sequence[Tile], scratch: float,
+) -> None:  # fmt: skip
+    """Compute the tiles on any threads, and `add` what they give strictly in their order.
+
+    The threads last for one call, so none is shared between callers, or lost in a fork.
+    """
+    waiting, turn, added = enumerate(cuts), threading.Condition(), 0
+    errors: list[BaseException] = []
+
+    def work() -> None:
+        nonlocal added
+        _IN_A_CHUNK.set(True)
+        np.setbufsize(512)  # NumPy copies any row that is shorter than this before it works on it
+        try:
+            while not errors:
+                with turn:
+                    number, tile = next(waiting, (0, None))
+                if tile is None:
+                    return
+                terms = compute(tile)
+                if add:
+                    with turn:
+                        while added != number and not errors:
+                            turn.wait()
+                        add(terms)
+                        added += 1
+                        turn.notify_all()
+        except BaseException as error:
+            with turn:
+                errors.append(error)
+                turn.notify_all()
+
+    with _BLAS.on_one_thread():
+        count = min(thread_limit(), len(cuts), int(SCRATCH_BYTES * len(cuts) / max(scratch, 1)))
+        # Each thread gets a copy of the caller's context, which is where np.errstate lives.
+        others = [threading.Thread(target=copy_context().run, args=[work]) for _ in range(count - 1)]
+        for thread in others:
+            thread.start()
+        copy_context().run(work)
+        for thread in others:
+            thread.join()
+    if errors:
+        raise errors.pop(0)
+
+
+class _Blas:
+    """BLAS's thread count, which is one setting for the process: the last user puts it back."""
+
+    def __init__(self) -> None:
+        self.lock, self.users = threading.Lock(), 0
+        self.allowed: list[int] = []
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget_users)
+
+    @cached_property
+    def libraries(self) -> Any:
+        from threadpoolctl import ThreadpoolController
+
+        return ThreadpoolController().select(user_api="blas").lib_controllers
+
+    @contextmanager
+    def on_one_thread(self) -> Iterator[list[int]]:
+        """Gives the threads that each library had."""
+        with self.lock:
+            if not self.users:
+                self.allowed = [library.get_num_threads() for library in self.libraries]
+            self.users += 1
+            if self.users == 1:
+                self._set([1] * len(self.libraries))
+        try:
+            yield self.allowed
+        finally:
+            with self.lock:
+                if self.users == 1:
+                    self._set(self.allowed)
+                self.users -= 1
+
+    def _set(self, counts: list[int]) -> None:
+        for library, count in zip(self.libraries, counts, strict=True):
+            library.set_num_threads(count)
+
+    def _forget_users(self) -> None:
+        if self.users:
+            self._set(self.allowed)
+        self.lock, self.users = threading.Lock(), 0
+
+
+_BLAS = _Blas()
+
+# glibc gives freed memory back to the system, and each chunk would fault it in again, page by page.
+# It stops that for blocks up to the largest that it has seen freed. This one is never touched.
+np.empty(2**25 - 2**16, np.uint8)

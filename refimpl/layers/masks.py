@@ -1,0 +1,36 @@
+"""Choosing by a mask, for the vectorized code.
+
+`where` decides element by element, and a CPU guesses half of those branches wrong. Arithmetic on
+the mask gives the same answer ten times sooner.
+"""
+
+from types import ModuleType
+
+import numpy as np
+
+from refimpl.core import Array
+
+from .reductions import is_large
+
+
+def only_where(xp: ModuleType, mask: Array, a: Array) -> Array:
+    """`where(mask, a, 0)`. It multiplies the bits as integers, since as floats 0 · inf is NaN."""
+    if not is_large(a):
+        return xp.where(mask, a, 0)
+    return (a.view(f"i{a.itemsize}") * mask).view(a.dtype)
+
+
+def select(xp: ModuleType, mask: Array, a: Array, b: Array) -> Array:
+    """`where(mask, a, b)`."""
+    if not is_large(a):
+        return xp.where(mask, a, b)
+    return only_where(xp, mask, a) + only_where(xp, ~mask, b)
+
+
+def first_true(xp: ModuleType, mask: Array) -> Array:
+    """`mask.argmax(axis=1)` of three axes, where every line holds a True."""
+    if not is_large(mask):
+        return mask.argmax(axis=1)
+    length = mask.shape[1]
+    countdown = xp.arange(length, 0, -1, dtype=np.min_scalar_type(length))
+    return length - (mask * countdown[:, None]).max(axis=1).astype("int64")
