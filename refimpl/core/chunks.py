@@ -169,7 +169,9 @@ def _chunk(array: Array | None, tile: Tile) -> Array:
     if array is None:
         return None
     if 1 in array.shape:  # such an axis is broadcast, so each chunk gets it
-        tile = tuple(cut if n > 1 else slice(None) for cut, n in zip(tile, array.shape, strict=True))
+        tile = tuple(
+            cut if n > 1 else slice(None) for cut, n in zip(tile, array.shape, strict=True)
+        )
     return array[tile]
 
 
@@ -219,7 +221,9 @@ def _share(
     with _BLAS.on_one_thread():
         count = min(thread_limit(), len(cuts), int(SCRATCH_BYTES * len(cuts) / max(scratch, 1)))
         # Each thread gets a copy of the caller's context, which is where np.errstate lives.
-        others = [threading.Thread(target=copy_context().run, args=[work]) for _ in range(count - 1)]
+        others = [
+            threading.Thread(target=copy_context().run, args=[work]) for _ in range(count - 1)
+        ]
         for thread in others:
             thread.start()
         copy_context().run(work)
