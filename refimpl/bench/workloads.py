@@ -29,6 +29,7 @@ class Workload:
         rng, batch = np.random.default_rng(0), self.batch * times
         arrays = []
         for recipe in self.recipes:
+            array: Array
             if isinstance(recipe, tuple):
                 array = rng.standard_normal([batch if n == N else n for n in recipe], np.float32)
             else:
@@ -75,7 +76,7 @@ def ragged_starts(rng: np.random.Generator, rows: int) -> Array:
 
 def batch_norm(shape: Shape, training: bool = True) -> Workload:
     vector = shape[1:2]
-    running = [] if training else [vector, lambda rng, _: rng.uniform(0.5, 2, vector)]
+    running: list[Recipe] = [] if training else [vector, lambda rng, _: rng.uniform(0.5, 2, vector)]
     layer = L.BatchNorm(training=training)
     return on(layer, shape, vector, vector, *running, detail="" if training else "evaluation")
 
@@ -129,7 +130,13 @@ def other_layers() -> list[Workload]:
     rows, maps, heads = (2048, 1024), (32, 64, 32, 32), (N, 8, 256, 64)
     like_rows, like_maps = (N, *rows[1:]), (N, *maps[1:])
     state, gates = (N, 256), weights(1024, 256)
-    crf = [(N, 3, 64, 64), (N, 4, 64, 64), None, weights(4, 4), lambda *_: np.full(5, 0.8)]
+    crf: list[Recipe] = [
+        (N, 3, 64, 64),
+        (N, 4, 64, 64),
+        None,
+        weights(4, 4),
+        lambda *_: np.full(5, 0.8),
+    ]
     return [
         on(L.Sigmoid(), rows),
         on(L.ReLU(), rows),

@@ -30,6 +30,7 @@ NARROWEST_MATRIX = 256  # rows or columns, below which BLAS slows down
 
 Tile: TypeAlias = tuple[slice, ...]
 Axes: TypeAlias = int | Shape
+Answer = TypeVar("Answer")
 F = TypeVar("F", bound=Callable[..., Any])
 
 _IN_A_CHUNK = ContextVar("refimpl.in_a_chunk", default=False)
@@ -63,17 +64,22 @@ def call(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
 
 
 def apply(
-    step: Callable[..., Any], *arrays: Array,
+    step: Callable[..., Answer], *arrays: Array,
     whole: Axes = (), sums: int = 0, cost: float = 1, least: int = 1,
-) -> Any:  # fmt: skip
+) -> Answer:  # fmt: skip
     """What `step(*arrays)` gives, for a step that mixes values only along the axes in `whole`.
 
     The other axes are cut, as `tiles` cuts the first array. The rest have as many axes, or are
     None. The chunks of each result are joined again, but those of the last `sums` are added up.
     """
     cuts = tiles(arrays[0], whole, cost, least)
-    if len(cuts) == 1:
-        return step(*arrays)
+    answer: Answer = step(*arrays) if len(cuts) == 1 else _join(step, arrays, cuts, sums, cost)
+    return answer
+
+
+def _join(
+    step: Callable[..., Any], arrays: Sequence[Array], cuts: Sequence[Tile], sums: int, cost: float
+) -> Any:
     shape, lock = arrays[0].shape, threading.Lock()
     results: dict[int, Array] = {}
     returned: list[Any] = []  # by any one chunk, to show the form of the answer
@@ -110,7 +116,7 @@ def accumulate(
     total: Array, step: Callable[[Tile], tuple[Any, Array]], like: Array,
     whole: Axes, cost: float, least: int,
 ) -> Array:  # fmt: skip
-    """For chunks that overlap: `step` maps each tile of `like` to an index and what to add there."""
+    """For chunks that overlap. `step` gets a tile of `like`, and says where to add what."""
 
     def add(term: tuple[Any, Array]) -> None:
         view = total[term[0]]
@@ -122,6 +128,20 @@ def accumulate(
     else:
         _share(step, add, cuts, like.nbytes * cost)
     return total
+
+
+def ufunc(function: Any, *arrays: Array) -> Array:
+    """`function(*arrays)`, for one NumPy operation on floats: it writes each chunk into place."""
+    if not isinstance(arrays[0], np.ndarray) or max(a.nbytes for a in arrays) < 2 * CHUNK_BYTES:
+        return function(*arrays)
+    operands = np.broadcast_arrays(*arrays)
+    result = np.empty(operands[0].shape, np.result_type(*arrays))
+
+    def compute(tile: Tile) -> None:
+        function(*(operand[tile] for operand in operands), out=result[tile])
+
+    _share(compute, None, tiles(result), result.nbytes)
+    return result
 
 
 def matmul(a: Array, b: Array) -> Array:

@@ -28,9 +28,8 @@ def select(xp: ModuleType, mask: Array, a: Array, b: Array) -> Array:
 
 
 def first_true(xp: ModuleType, mask: Array) -> Array:
-    """`mask.argmax(axis=1)` of three axes, where every line holds a True."""
+    """`mask.argmax(axis=0)`, where every line holds a True."""
     if not is_large(mask):
-        return mask.argmax(axis=1)
-    length = mask.shape[1]
-    countdown = xp.arange(length, 0, -1, dtype=np.min_scalar_type(length))
-    return length - (mask * countdown[:, None]).max(axis=1).astype("int64")
+        return mask.argmax(axis=0)
+    countdown = xp.arange(len(mask), 0, -1, dtype=np.min_scalar_type(len(mask)))
+    return len(mask) - (mask.view("uint8").T * countdown).T.max(axis=0).astype("int64")

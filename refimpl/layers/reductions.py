@@ -24,12 +24,20 @@ def total(a: Array, axes: int | Shape) -> Array:
     return a.sum(axis=axes, dtype="float64").astype(a.dtype)
 
 
-def dot(a: Array, b: Array | None, axes: Shape) -> Array:
+def lines_apart(a: Array, axis: int) -> Array:
+    """The same values. But NumPy pays for each row, so short lines are laid across the rows."""
+    if is_large(a) and a.shape[axis] < 32 and a.strides[axis] == a.itemsize:
+        return np.moveaxis(np.ascontiguousarray(np.moveaxis(a, axis, 0)), 0, axis)
+    return a
+
+
+def dot(a: Array, b: Array | None, axes: int | Shape) -> Array:
     """The sum of a · b, or of a alone, over `axes`, which are kept with length 1. In float64.
 
     Converting every term is slow. So a short stretch is first summed in the arrays' own precision,
     as the cells of a matrix product are.
     """
+    axes = axes if isinstance(axes, tuple) else (axes % a.ndim,)
     first = a.ndim  # of the last axes, as many as make a short row
     while is_large(a) and first - 1 in axes and math.prod(a.shape[first - 1 :]) <= LONGEST_ROW:
         first -= 1
@@ -65,8 +73,13 @@ def average(xp: ModuleType, a: Array, axes: Shape) -> Array:
     return mean.astype(a.dtype)
 
 
+def repeats(shape: Shape, broadcast: Shape) -> Shape:
+    """The axes along which broadcasting repeats an array of this shape."""
+    padded = (1,) * (len(broadcast) - len(shape)) + shape
+    return tuple(axis for axis, n in enumerate(padded) if n != broadcast[axis])
+
+
 def unbroadcast(gradient: Array, shape: Shape) -> Array:
     """The backward pass of broadcasting: a value that was used many times gets their sum."""
-    padded = (1,) * (gradient.ndim - len(shape)) + shape
-    repeated = tuple(axis for axis, n in enumerate(padded) if n != gradient.shape[axis])
-    return (total(gradient, repeated) if repeated else gradient).reshape(shape)
+    axes = repeats(shape, gradient.shape)
+    return (total(gradient, axes) if axes else gradient).reshape(shape)

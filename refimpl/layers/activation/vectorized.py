@@ -1,17 +1,17 @@
 """Activations on whole arrays. `xp` is NumPy or CuPy."""
 
-import importlib
 import math
 from types import ModuleType
 
 from refimpl.core import Array, chunks
 
 from ..masks import only_where, select
+from ..reductions import dot, lines_apart
+from . import gaussian
 
 
-@chunks.split("x")
 def tanh_forward(xp: ModuleType, x: Array) -> Array:
-    return xp.tanh(x)
+    return chunks.ufunc(xp.tanh, x)
 
 
 @chunks.split("y", "dy")
@@ -48,8 +48,7 @@ def gelu_gate(xp: ModuleType, x: Array, by_tanh: bool) -> Array:
     """Φ(x)."""
     if by_tanh:  # (1 + tanh u) / 2 is sigmoid(2u)
         return sigmoid_forward(xp, math.sqrt(8 / math.pi) * x * (1 + 0.044715 * x * x))
-    special = "scipy.special" if xp.__name__ == "numpy" else "cupyx.scipy.special"
-    return importlib.import_module(special).ndtr(x)
+    return gaussian.cumulative(xp, x)
 
 
 @chunks.split("x")
@@ -65,7 +64,7 @@ def gelu_backward(xp: ModuleType, x: Array, dy: Array, by_tanh: bool) -> Array:
     if by_tanh:
         gate_slope = gate * (1 - gate) * math.sqrt(8 / math.pi) * (1 + 3 * 0.044715 * x * x)
     else:
-        gate_slope = xp.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)
+        gate_slope = gaussian.density(xp, x)
     return dy * (gate + x * gate_slope)
 
 
@@ -73,13 +72,15 @@ def gelu_backward(xp: ModuleType, x: Array, dy: Array, by_tanh: bool) -> Array:
 def softmax_forward(xp: ModuleType, x: Array, axis: int) -> Array:
     if x.size == 0:
         return x  # nothing has no peak
+    x = lines_apart(x, axis)
     powers = xp.exp(x - x.max(axis=axis, keepdims=True))
-    return powers / powers.sum(axis=axis, keepdims=True)
+    powers /= dot(powers, None, axis).astype(x.dtype)
+    return powers
 
 
 @chunks.split("y", "dy", whole="axis")
 def softmax_backward(xp: ModuleType, y: Array, dy: Array, axis: int) -> Array:
-    return y * (dy - xp.sum(y * dy, axis=axis, keepdims=True))
+    return y * (dy - dot(y, dy, axis).astype(y.dtype))
 
 
 @chunks.split("x", "keep")

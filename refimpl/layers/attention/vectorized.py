@@ -3,10 +3,12 @@
 import math
 from types import ModuleType
 
-from refimpl.core import Array, Shape
+from refimpl.core import Array, Gradients, Shape, chunks
 
 from ..activation.vectorized import softmax_backward, softmax_forward
 from ..reductions import unbroadcast
+
+MATRIX = (-2, -1)
 
 
 def hide(xp: ModuleType, a: Array, fill: float, mask: Array | None, causal: bool) -> Array:
@@ -17,27 +19,45 @@ def hide(xp: ModuleType, a: Array, fill: float, mask: Array | None, causal: bool
     return a if mask is None else xp.where(mask, a, fill)
 
 
+def for_each_head(xp: ModuleType, pairs: Shape, *arrays: Array | None) -> list[Array]:
+    """Views with all the leading axes of the scores, so that they can be cut alike."""
+    return [
+        None if a is None else xp.broadcast_to(a, (*pairs[:-2], *(1, 1, *a.shape)[-2:]))
+        for a in arrays
+    ]
+
+
 def attention_forward(
     xp: ModuleType, q: Array, k: Array, v: Array, mask: Array | None,
     scale: float, causal: bool, pairs: Shape,
 ) -> tuple[Array, Array]:  # fmt: skip
-    scores = xp.broadcast_to((scale * q) @ k.swapaxes(-1, -2), pairs)
-    scores = hide(xp, scores, -math.inf, mask, causal)
-    blind = (scores == -math.inf).all(axis=-1, keepdims=True)  # nothing to attend to
-    weights = xp.where(blind, 0, softmax_forward(xp, scores, axis=-1))
-    return xp.where(blind, 0, weights @ v), weights
+    def heads(q: Array, k: Array, v: Array, mask: Array | None) -> tuple[Array, Array]:
+        scores = hide(xp, chunks.matmul(scale * q, k.swapaxes(-1, -2)), -math.inf, mask, causal)
+        weights = softmax_forward(xp, scores, axis=-1)
+        blind = (scores == -math.inf).all(axis=-1, keepdims=True)  # nothing to attend to
+        if not blind.any():
+            return chunks.matmul(weights, v), weights
+        weights = xp.where(blind, 0, weights)
+        return xp.where(blind, 0, chunks.matmul(weights, v)), weights
+
+    cost = 1 + pairs[-1] / max(q.shape[-1], 1)  # the scores of a query, for each of its numbers
+    return chunks.apply(heads, *for_each_head(xp, pairs, q, k, v, mask), whole=MATRIX, cost=cost)
 
 
 def attention_backward(
     xp: ModuleType, q: Array, k: Array, v: Array, mask: Array | None, weights: Array, dy: Array,
     need_dq: bool, need_dk: bool, need_dv: bool, scale: float, causal: bool,
-) -> tuple[Array | None, ...]:  # fmt: skip
-    dq = dk = dv = None
-    if need_dv:
-        dv = unbroadcast(weights.swapaxes(-1, -2) @ dy, v.shape)
-    if need_dq or need_dk:
-        dweights = hide(xp, dy @ v.swapaxes(-1, -2), 0, mask, causal)
-        dscores = scale * softmax_backward(xp, weights, dweights, axis=-1)
-        dq = unbroadcast(dscores @ k, q.shape) if need_dq else None
-        dk = unbroadcast(dscores.swapaxes(-1, -2) @ q, k.shape) if need_dk else None
-    return dq, dk, dv, None
+) -> Gradients:  # fmt: skip
+    def heads(weights: Array, dy: Array, q: Array, k: Array, v: Array, mask: Array) -> Gradients:
+        dq = dk = None
+        if need_dq or need_dk:
+            dweights = hide(xp, chunks.matmul(dy, v.swapaxes(-1, -2)), 0, mask, causal)
+            dscores = scale * softmax_backward(xp, weights, dweights, axis=-1)
+            dq = chunks.matmul(dscores, k) if need_dq else None
+            dk = chunks.matmul(dscores.swapaxes(-1, -2), q) if need_dk else None
+        return dq, dk, chunks.matmul(weights.swapaxes(-1, -2), dy) if need_dv else None
+
+    arrays = for_each_head(xp, weights.shape, q, k, v, mask)
+    gradients = chunks.apply(heads, weights, dy, *arrays, whole=MATRIX)
+    shaped = zip(gradients, (q, k, v), strict=True)
+    return *(None if d is None else unbroadcast(d, a.shape) for d, a in shaped), None

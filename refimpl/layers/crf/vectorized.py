@@ -6,7 +6,7 @@ The backward pass of each pairwise function is a closure, a few lines below its 
 from collections.abc import Callable
 from types import ModuleType
 
-from refimpl.core import Array
+from refimpl.core import Array, Gradients, chunks
 
 from ..activation.vectorized import relu_backward, relu_forward, softmax_backward, softmax_forward
 from ..arithmetic.vectorized import linear_backward, linear_forward
@@ -15,6 +15,7 @@ from ..windows import Windows
 
 Arrays = tuple[Array, ...]
 Potential = tuple[Array, Callable[[Array], tuple[Array, Arrays]]]
+SAMPLE = (1, 2, 3)  # the axes of one
 
 
 def neighbour_taps(windows: Windows) -> Arrays:
@@ -121,12 +122,32 @@ def unary_composite(xp: ModuleType, unary: Array, scribbles: Array, strength: fl
 def message_passing(
     xp: ModuleType, kernel: Array, beliefs: Array, listens: Array, windows: Windows
 ) -> Array:
-    return xp.where(listens, (kernel[:, None] * neighbours(xp, beliefs, windows)).sum(axis=2), 0)
+    canvas, taps = windows.pad(xp, beliefs), neighbour_taps(windows)
+    return xp.where(listens, sum(kernel[:, o, None] * canvas[tap] for o, tap in enumerate(taps)), 0)
+
+
+def message_passing_backward(
+    xp: ModuleType, kernel: Array, beliefs: Array, dmessages: Array, need_dkernel: bool,
+    windows: Windows,
+) -> tuple[Array | None, Array]:  # fmt: skip
+    """dkernel and dbeliefs."""
+    canvas, dcanvas = windows.pad(xp, beliefs), windows.canvas(xp, beliefs)
+    dkernel = xp.empty_like(kernel) if need_dkernel else None
+    for o, tap in enumerate(neighbour_taps(windows)):
+        dcanvas[tap] += dmessages * kernel[:, o, None]
+        if dkernel is not None:
+            dkernel[:, o] = (dmessages * canvas[tap]).sum(axis=1)
+    return dkernel, windows.crop(xp, dcanvas)
+
+
+def as_matrices(a: Array) -> Array:
+    """(samples, classes, pixels)."""
+    return a.reshape(*a.shape[:2], a.shape[2] * a.shape[3])
 
 
 def compatibility_transform(xp: ModuleType, compatibility: Array, messages: Array) -> Array:
     """A 1×1 convolution."""
-    return xp.moveaxis(xp.moveaxis(messages, 1, -1) @ compatibility.T, -1, 1)
+    return chunks.matmul(compatibility, as_matrices(messages)).reshape(messages.shape)
 
 
 def crf_forward(
@@ -134,15 +155,22 @@ def crf_forward(
     pairwise: Arrays, potential: str, iterations: int, scribble_strength: float,
     windows: Windows, offsets: Array,
 ) -> Arrays:  # fmt: skip
+    def affinities(image: Array) -> Array:
+        return pairwise_potential(xp, image, pairwise, potential, windows, offsets)[0]
+
+    def listen(beliefs: Array, kernel: Array, listens: Array) -> Array:
+        return message_passing(xp, kernel, beliefs, listens, windows)
+
     scribbles = xp.asarray(scribbles)
-    kernel, _ = pairwise_potential(xp, image, pairwise, potential, windows, offsets)
-    scores = [unary_composite(xp, unary, scribbles, scribble_strength)]
-    beliefs, messages = [], []
-    for _ in range(iterations):
-        beliefs.append(softmax_forward(xp, scores[-1], axis=1))
-        messages.append(message_passing(xp, kernel, beliefs[-1], scribbles[:, None] < 0, windows))
-        scores.append(scores[0] - compatibility_transform(xp, compatibility, messages[-1]))
-    return scores[-1], kernel, xp.stack(scores), xp.stack(beliefs), xp.stack(messages)
+    kernel = chunks.apply(affinities, image, whole=SAMPLE, cost=len(offsets))
+    scores = xp.empty((iterations + 1, *unary.shape), dtype=unary.dtype)
+    beliefs, messages = xp.empty_like(scores[1:]), xp.empty_like(scores[1:])
+    scores[0] = unary_composite(xp, unary, scribbles, scribble_strength)
+    for t in range(iterations):
+        beliefs[t] = softmax_forward(xp, scores[t], axis=1)
+        messages[t] = chunks.apply(listen, beliefs[t], kernel, scribbles[:, None] < 0, whole=SAMPLE)
+        scores[t + 1] = scores[0] - compatibility_transform(xp, compatibility, messages[t])
+    return scores[-1].copy(), kernel, scores, beliefs, messages
 
 
 def crf_backward(
@@ -150,25 +178,35 @@ def crf_backward(
     kernel: Array, beliefs: Array, messages: Array, dy: Array,
     need_dimage: bool, need_dcompatibility: bool, need_dpairwise: tuple[bool, ...],
     potential: str, windows: Windows, offsets: Array,
-) -> tuple[Array | None, ...]:  # fmt: skip
-    listens = xp.asarray(scribbles)[:, None] < 0
+) -> Gradients:  # fmt: skip
     need_dkernel = need_dimage or any(need_dpairwise)
-    dscores, dunary = dy, dy
-    dcompatibility, dkernel = xp.zeros_like(compatibility), xp.zeros_like(kernel)
-    for t in reversed(range(len(beliefs))):
-        if need_dcompatibility:
-            dcompatibility -= (dscores[:, :, None] * messages[t][:, None]).sum(axis=(0, 3, 4))
-        dmessages = xp.where(listens, -compatibility_transform(xp, compatibility.T, dscores), 0)
-        if need_dkernel:
-            dkernel += (dmessages[:, :, None] * neighbours(xp, beliefs[t], windows)).sum(axis=1)
-        dbeliefs = neighbours_backward(xp, dmessages[:, :, None] * kernel[:, None], windows)
-        dscores = softmax_backward(xp, beliefs[t], dbeliefs, axis=1)
-        dunary = dunary + dscores
 
-    dimage, dpairwise = None, (None,) * len(pairwise)
-    if need_dkernel:
-        _, backward = pairwise_potential(xp, image, pairwise, potential, windows, offsets)
-        ddifferences, dpairwise = backward(dkernel)
-        if need_dimage:
-            dimage = ddifferences.sum(axis=2) - neighbours_backward(xp, ddifferences, windows)
-    return dimage, xp.where(listens, dunary, 0), None, dcompatibility, *dpairwise
+    def samples(dy: Array, image: Array, listens: Array, kernel: Array, *steps: Array) -> Gradients:
+        dscores, dunary = dy, dy
+        dcompatibility, dkernel = xp.zeros_like(compatibility), xp.zeros_like(kernel)
+        for believed, heard in reversed(list(zip(steps[::2], steps[1::2], strict=True))):
+            if need_dcompatibility:
+                pairs = chunks.matmul(as_matrices(dscores), as_matrices(heard).swapaxes(1, 2))
+                dcompatibility -= pairs.sum(axis=0)
+            dmessages = xp.where(listens, -compatibility_transform(xp, compatibility.T, dscores), 0)
+            dstep, dbeliefs = message_passing_backward(
+                xp, kernel, believed, dmessages, need_dkernel, windows
+            )
+            if need_dkernel:
+                dkernel += dstep
+            dscores = softmax_backward(xp, believed, dbeliefs, axis=1)
+            dunary = dunary + dscores
+
+        dimage, dpairwise = None, (None,) * len(pairwise)
+        if need_dkernel:
+            _, backward = pairwise_potential(xp, image, pairwise, potential, windows, offsets)
+            ddifferences, dpairwise = backward(dkernel)
+            if need_dimage:
+                dimage = ddifferences.sum(axis=2) - neighbours_backward(xp, ddifferences, windows)
+        return dimage, xp.where(listens, dunary, 0), None, dcompatibility, *dpairwise
+
+    steps = (array for step in zip(beliefs, messages, strict=True) for array in step)
+    return chunks.apply(
+        samples, dy, image, xp.asarray(scribbles)[:, None] < 0, kernel, *steps,
+        whole=SAMPLE, sums=1 + len(pairwise), cost=len(offsets),
+    )  # fmt: skip

@@ -2,7 +2,10 @@
 
 from types import ModuleType
 
-from refimpl.core import Array, Gradients
+from refimpl.core import Array, Gradients, chunks
+
+from ..masks import only_where
+from ..reductions import dot, lines_apart
 
 
 def one_hot(xp: ModuleType, labels: Array, classes: int) -> Array:
@@ -13,30 +16,42 @@ def one_hot(xp: ModuleType, labels: Array, classes: int) -> Array:
 def cross_entropy_forward(
     xp: ModuleType, logits: Array, labels: Array, ignore_index: int, divisor: int, reduce: bool
 ) -> tuple[Array, Array]:
-    kept = (labels != ignore_index)[:, None]
-    shifted = logits - logits.max(axis=1, keepdims=True)
-    powers = xp.exp(shifted)
-    total = powers.sum(axis=1, keepdims=True)
-    at_label = xp.take_along_axis(shifted, xp.where(kept, labels[:, None], 0), axis=1)
-    # Select, and do not multiply by the mask: 0 · NaN is NaN.
-    y = xp.where(kept, xp.log(total) - at_label, 0)[:, 0] / divisor
-    return (y.sum() if reduce else y), xp.where(kept, powers / total, 0)
+    def positions(logits: Array, labels: Array) -> tuple[Array, Array]:
+        logits, kept = lines_apart(logits, 1), labels != ignore_index
+        shifted = logits - logits.max(axis=1, keepdims=True)
+        at_label = xp.take_along_axis(shifted, xp.where(kept, labels, 0), axis=1)
+        probabilities = xp.exp(shifted, out=shifted)
+        total = dot(probabilities, None, 1).astype(logits.dtype)
+        probabilities /= total
+        # Select, and do not multiply by the mask: 0 · NaN is NaN.
+        y = xp.where(kept, xp.log(total) - at_label, 0) / divisor
+        return y, probabilities if kept.all() else only_where(xp, kept, probabilities)
+
+    y, probabilities = chunks.apply(positions, logits, labels[:, None], whole=1)
+    return (y.sum() if reduce else y[:, 0]), probabilities
 
 
 def cross_entropy_backward(
     xp: ModuleType, labels: Array, probabilities: Array, dy: Array,
     ignore_index: int, divisor: int, reduce: bool,
 ) -> tuple[Array, None]:  # fmt: skip
-    share = (dy if reduce else dy[:, None]) / divisor
-    dlogits = share * (probabilities - one_hot(xp, labels, probabilities.shape[1]))
-    return xp.where((labels != ignore_index)[:, None], dlogits, 0), None
+    """share · (probabilities - one_hot), where the one-hot array is never built."""
+    kept = (labels != ignore_index)[:, None]
+    labels = xp.where(kept, labels[:, None], 0)
+    share = xp.where(kept, (dy if reduce else dy[:, None]) / divisor, 0)
+    dlogits = chunks.ufunc(xp.multiply, probabilities, share)
+    at_label = xp.take_along_axis(probabilities, labels, axis=1)
+    xp.put_along_axis(dlogits, labels, share * (at_label - kept), axis=1)
+    return dlogits, None
 
 
+@chunks.split("a", "b", sums=1)
 def euclidean_forward(xp: ModuleType, a: Array, b: Array, samples: int) -> Array:
     difference = a - b
     return xp.sum(difference / (2 * samples) * difference)
 
 
+@chunks.split("a", "b")
 def euclidean_backward(
     xp: ModuleType, a: Array, b: Array, dy: Array, need_db: bool, samples: int
 ) -> Gradients:
@@ -45,10 +60,10 @@ def euclidean_backward(
 
 
 def heatmap_forward(xp: ModuleType, prediction: Array, target: Array) -> tuple[Array, Array]:
-    error = prediction - target
-    return xp.sum(error / error.size * error), error
+    error = chunks.ufunc(xp.subtract, prediction, target)
+    return chunks.apply(lambda part: xp.sum(part / error.size * part), error, sums=1), error
 
 
 def heatmap_backward(xp: ModuleType, error: Array, dy: Array, need_dtarget: bool) -> Gradients:
-    dprediction = 2 * dy * (error / error.size)
-    return dprediction, xp.negative(dprediction) if need_dtarget else None
+    dprediction = chunks.apply(lambda part: 2 * dy * (part / error.size), error)
+    return dprediction, chunks.ufunc(xp.negative, dprediction) if need_dtarget else None

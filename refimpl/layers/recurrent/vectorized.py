@@ -2,7 +2,7 @@
 
 from types import ModuleType
 
-from refimpl.core import Array
+from refimpl.core import Array, chunks
 
 from ..activation.vectorized import sigmoid_backward, sigmoid_forward, tanh_backward
 from ..arithmetic.vectorized import as_rows, linear_backward, linear_forward
@@ -17,7 +17,7 @@ def lstm_forward(
     h, cells = (xp.empty((len(x), *h0.shape), dtype=x.dtype) for _ in range(2))
     hidden, cell = h0, c0
     for t in range(len(x)):
-        i, f, g, o = xp.split(from_x[t] + hidden @ weight_hh.T, 4, axis=1)
+        i, f, g, o = xp.split(from_x[t] + chunks.matmul(hidden, weight_hh.T), 4, axis=1)
         i, f, o = (sigmoid_forward(xp, score) for score in (i, f, o))
         g = xp.tanh(g)
         cell = f * cell + i * g
@@ -43,12 +43,12 @@ def lstm_backward(
         dg = tanh_backward(xp, g, dcell * i)
         do = sigmoid_backward(xp, o, dhidden * squashed)
         dscores[t] = xp.concatenate([di, df, dg, do], axis=1)
-        dhidden, dcell = dscores[t] @ weight_hh, dcell * f
+        dhidden, dcell = chunks.matmul(dscores[t], weight_hh), dcell * f
     # All steps share the weights, so one product sums their gradients.
     dx, dweight_ih, dbias = linear_backward(
         xp, x, weight_ih, dscores, need_dx, need_dweight_ih, need_dbias
     )
     dweight_hh = None
     if need_dweight_hh:
-        dweight_hh = as_rows(dscores).T @ as_rows(xp.concatenate([h0[None], h])[:-1])
+        dweight_hh = chunks.matmul(as_rows(dscores).T, as_rows(xp.concatenate([h0[None], h])[:-1]))
     return dx, dhidden, dcell, dweight_ih, dweight_hh, dbias
