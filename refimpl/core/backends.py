@@ -72,6 +72,7 @@ class Version:
     backend: str
     direction: Direction
     function: Function
+    kernels: bool = False  # whether it is the layer's forward_gpu or backward_gpu
 
     @property
     def loops(self) -> bool:
@@ -92,13 +93,16 @@ class Version:
 
 def choose(cls: "type[Layer]", direction: Direction, backend: str) -> Version | None:
     """The layer's version for `backend`, or else the nearest that it has."""
-    if backend == "cupy" and (function := _gpu_function(cls, direction)):
-        return Version(backend, direction, function)
     for candidate in _PREFERENCE[backend]:
         style = "loops" if candidate in ("loops", "numba") else "vectorized"
         function = getattr(cls, f"{direction}_{style}", None)
-        # Vectorized code that does not ask for `xp` is written for NumPy alone.
-        if function and (candidate != "cupy" or "xp" in parameters(function)):
+        if candidate == "cupy":
+            # Vectorized code that does not ask for `xp` is written for NumPy alone.
+            function = function if function and "xp" in parameters(function) else None
+            kernels = _gpu_function(cls, direction)
+            if kernels and (device.compiles() or not function):
+                return Version(candidate, direction, kernels, kernels=True)
+        if function:
             return Version(candidate, direction, function)
     return None
 

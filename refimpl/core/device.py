@@ -27,6 +27,12 @@ def cupy() -> ModuleType:
     return module
 
 
+def compiles() -> bool:
+    """False only if what was imported as CuPy is a stand-in that has arrays, but no compiler."""
+    module = sys.modules.get("cupy")
+    return module is None or hasattr(module, "RawModule")
+
+
 def on_gpu(array: object) -> bool:
     """Whether this is a CuPy array. Never imports CuPy."""
     module = sys.modules.get("cupy")

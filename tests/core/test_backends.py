@@ -7,6 +7,7 @@ import pytest
 
 import refimpl
 from refimpl import layers
+from refimpl.core.backends import choose
 from tests.support import strict_cupy
 
 X = np.array([1.0, 2.0])
@@ -103,3 +104,19 @@ def test_import_loads_nothing_heavy():
     )
     code = f"import sys, refimpl; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize("style", ["loops", "vectorized"])
+@pytest.mark.parametrize(("changed", "kept"), [("forward", "backward"), ("backward", "forward")])
+def test_a_subclass_that_rewrites_a_pass_loses_its_kernels(style, changed, kept):
+    rewritten = type("Mine", (layers.Tanh,), {f"{changed}_{style}": lambda xp, y: None})
+    heir = type("Heir", (rewritten,), {})
+    for cls in (rewritten, heir):
+        assert not choose(cls, changed, "cupy").kernels
+        assert choose(cls, kept, "cupy").function is getattr(layers.Tanh, f"{kept}_gpu")
+    assert choose(type("Same", (layers.Tanh,), {}), changed, "cupy").kernels
+
+
+def test_the_stand_in_runs_the_vectorized_code_of_a_layer_that_has_kernels():
+    with strict_cupy.installed():
+        assert choose(layers.Tanh, "forward", "cupy").function is layers.Tanh.forward_vectorized

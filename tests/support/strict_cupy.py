@@ -2,7 +2,8 @@
 
 It refuses any mixing of host and device arrays, and a store to a repeated index. If CuPy is
 installed (it imports without a GPU), it also refuses every function, method and keyword that
-CuPy lacks. Like a GPU, it raises no floating-point errors.
+CuPy lacks. Like a GPU, it raises no floating-point errors. It compiles no kernels, so layers run
+their vectorized code on it. tests/kernels/emulator.py adds the kernels.
 """
 
 import contextlib
@@ -14,7 +15,6 @@ import types
 from functools import cache
 
 import numpy as np
-import scipy.special
 
 try:
     REAL = importlib.import_module("cupy")
@@ -84,7 +84,7 @@ class ndarray:
 
     @property
     def data(self):
-        return types.SimpleNamespace(ptr=self._host.ctypes.data)
+        return types.SimpleNamespace(ptr=self._host.ctypes.data, device_id=0)
 
     @property
     def flags(self):
@@ -142,6 +142,14 @@ def asarray(value, dtype=None):
     return ndarray(np.array(value, dtype))
 
 
+def empty(shape, dtype=float):
+    """Filled with NaN or -1, so that a cell that nobody wrote shows. A huge one stays untouched."""
+    host = np.empty(shape, dtype)
+    if host.nbytes <= 2**28:
+        host.reshape(-1).view(np.uint8)[:] = 1 if host.dtype == bool else 0xFF
+    return ndarray(host)
+
+
 class Namespace(types.ModuleType):
     def __init__(self, name, host, real):
         super().__init__(name)
@@ -150,7 +158,7 @@ class Namespace(types.ModuleType):
     def __getattr__(self, name):
         if name.startswith("_") or (self._real and not hasattr(self._real, name)):
             raise AttributeError(f"{self.__name__} has no {name}")
-        member = getattr(self._host, name)
+        member = getattr(importlib.import_module(self._host), name)
         if isinstance(member, type) or not callable(member):
             return member
         function = on_device(member, getattr(self._real, name, None))
@@ -162,13 +170,13 @@ class Namespace(types.ModuleType):
 @contextlib.contextmanager
 def installed():
     """Make `import cupy` give the stand-in."""
-    module = Namespace("cupy", np, REAL)
-    module.ndarray, module.asarray = ndarray, asarray
+    module = Namespace("cupy", "numpy", REAL)
+    module.ndarray, module.asarray, module.empty = ndarray, asarray, empty
     module.cuda = types.SimpleNamespace(
-        runtime=types.SimpleNamespace(getDeviceCount=lambda: 1),
+        runtime=types.SimpleNamespace(getDeviceCount=lambda: 1, getDevice=lambda: 0),
         get_current_stream=lambda: types.SimpleNamespace(ptr=STREAM),
     )
-    special = Namespace("cupyx.scipy.special", scipy.special, REAL_SPECIAL)
+    special = Namespace("cupyx.scipy.special", "scipy.special", REAL_SPECIAL)
     with contextlib.ExitStack() as stack:
         for name, stand_in in (("cupy", module), (special.__name__, special)):
             stack.enter_context(_module(name, stand_in))

@@ -6,7 +6,7 @@ from refimpl.core import Array, Draw, Input, InputError, Layer, Plan, option
 from refimpl.core.plan import expect_shape, resolve_axis
 
 from ..axes import around
-from . import loops, vectorized
+from . import gpu, loops, vectorized
 
 
 def elementwise(x: Array, **constants: object) -> Plan:
@@ -36,6 +36,8 @@ class Tanh(Activation):
     backward_loops = loops.tanh_backward
     forward_vectorized = vectorized.tanh_forward
     backward_vectorized = vectorized.tanh_backward
+    forward_gpu = gpu.tanh_forward
+    backward_gpu = gpu.tanh_backward
 
 
 class Sigmoid(Activation):
@@ -48,6 +50,8 @@ class Sigmoid(Activation):
     backward_loops = loops.sigmoid_backward
     forward_vectorized = vectorized.sigmoid_forward
     backward_vectorized = vectorized.sigmoid_backward
+    forward_gpu = gpu.sigmoid_forward
+    backward_gpu = gpu.sigmoid_backward
 
 
 class ReLU(Activation):
@@ -69,6 +73,8 @@ class ReLU(Activation):
     backward_loops = loops.relu_backward
     forward_vectorized = vectorized.relu_forward
     backward_vectorized = vectorized.relu_backward
+    forward_gpu = gpu.relu_forward
+    backward_gpu = gpu.relu_backward
 
 
 class GELU(Activation):
@@ -91,6 +97,8 @@ class GELU(Activation):
     backward_loops = loops.gelu_backward
     forward_vectorized = vectorized.gelu_forward
     backward_vectorized = vectorized.gelu_backward
+    forward_gpu = gpu.gelu_forward
+    backward_gpu = gpu.gelu_backward
 
     def plan(self, x: Array) -> Plan:
         return elementwise(x, by_tanh=self.approximate == "tanh")
@@ -111,6 +119,8 @@ class Softmax(Layer):
     backward_loops = loops.softmax_backward
     forward_vectorized = vectorized.softmax_forward
     backward_vectorized = vectorized.softmax_backward
+    forward_gpu = gpu.softmax_forward
+    backward_gpu = gpu.softmax_backward
 
     def plan(self, x: Array) -> Plan:
         view = around(x.shape, resolve_axis("axis", self.axis, x.shape))

@@ -15,7 +15,7 @@ from refimpl.core import (
 )
 
 from ..windows import Windows
-from . import loops, vectorized
+from . import gpu, loops, vectorized
 
 STRIDES = (1, 2, 3, (2, 1), (1, 3))
 PADDINGS = (0, 1, 2, (1, 0), (0, 2))
@@ -75,6 +75,8 @@ class Conv2d(Layer):
     backward_loops = loops.conv_backward
     forward_vectorized = vectorized.conv_forward
     backward_vectorized = vectorized.conv_backward
+    forward_gpu = gpu.conv_forward
+    backward_gpu = gpu.conv_backward
 
     def plan(self, x: Array, weight: Array) -> Plan:
         check_divides(self.groups, x.shape[1], "channels of x", x)
@@ -141,6 +143,8 @@ class ConvTranspose2d(Layer):
     backward_loops = loops.conv_transpose_backward
     forward_vectorized = vectorized.conv_transpose_forward
     backward_vectorized = vectorized.conv_transpose_backward
+    forward_gpu = gpu.conv_transpose_forward
+    backward_gpu = gpu.conv_transpose_backward
 
     def check_options(self) -> None:
         sizes = map(pair, (self.output_padding, self.stride, self.dilation))

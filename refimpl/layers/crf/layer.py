@@ -11,7 +11,7 @@ from refimpl.core.device import to_host
 from refimpl.core.plan import expect_shape
 
 from ..windows import Windows
-from . import loops, vectorized
+from . import gpu, loops, vectorized
 from .demo import noisy_segmentation, starting_parameters
 
 FORMS = {"bilateral": loops.BILATERAL, "intensity": loops.INTENSITY, "freeform": loops.FREEFORM}
@@ -72,6 +72,8 @@ class MultiStageCRF(Layer):
     backward_loops = loops.crf_backward
     forward_vectorized = vectorized.crf_forward
     backward_vectorized = vectorized.crf_backward
+    forward_gpu = gpu.crf_forward
+    backward_gpu = gpu.crf_backward
 
     def check_options(self) -> None:
         if self.kernel_size % 2 == 0:

@@ -10,7 +10,7 @@ from refimpl.core.arrays import refuse_where
 from refimpl.core.plan import expect_shape
 
 from ..axes import around
-from . import loops, vectorized
+from . import gpu, loops, vectorized
 
 
 class SoftmaxCrossEntropy(Layer):
@@ -37,6 +37,8 @@ class SoftmaxCrossEntropy(Layer):
     backward_loops = loops.cross_entropy_backward
     forward_vectorized = vectorized.cross_entropy_forward
     backward_vectorized = vectorized.cross_entropy_backward
+    forward_gpu = gpu.cross_entropy_forward
+    backward_gpu = gpu.cross_entropy_backward
 
     def plan(self, logits: Array, labels: Array) -> Plan:
         samples, classes, positions = view = around(logits.shape, 1)
@@ -107,6 +109,8 @@ class HeatmapLoss(Layer):
     backward_loops = loops.heatmap_backward
     forward_vectorized = vectorized.heatmap_forward
     backward_vectorized = vectorized.heatmap_backward
+    forward_gpu = gpu.heatmap_forward
+    backward_gpu = gpu.heatmap_backward
 
     def plan(self, prediction: Array, target: Array) -> Plan:
         expect_shape("target", target, prediction.shape, "like prediction")

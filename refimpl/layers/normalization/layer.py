@@ -8,7 +8,7 @@ from refimpl.core.arrays import refuse_where
 from refimpl.core.plan import expect_shape, resolve_axis
 
 from ..axes import around
-from . import loops, vectorized
+from . import gpu, loops, vectorized
 
 CHANNELS = Input("x", "samples, channels, ...")
 AFFINE = r"y = \text{weight} \cdot \hat x + \text{bias}"
@@ -51,6 +51,8 @@ class LocalResponseNorm(Layer):
     backward_loops = loops.lrn_backward
     forward_vectorized = vectorized.lrn_forward
     backward_vectorized = vectorized.lrn_backward
+    forward_gpu = gpu.lrn_forward
+    backward_gpu = gpu.lrn_backward
 
     def plan(self, x: Array) -> Plan:
         before = self.size // 2 if self.even_window == "low" else (self.size - 1) // 2
@@ -98,6 +100,8 @@ class BatchNorm(Layer):
     backward_loops = loops.batch_norm_backward
     forward_vectorized = vectorized.batch_norm_forward
     backward_vectorized = vectorized.batch_norm_backward
+    forward_gpu = gpu.batch_norm_forward
+    backward_gpu = gpu.batch_norm_backward
 
     def plan(self, x: Array, running_mean: Array | None, running_var: Array | None) -> Plan:
         samples, channels, positions = view = around(x.shape, 1)
@@ -169,6 +173,8 @@ class LayerNorm(RowNorm):
     backward_loops = loops.layer_norm_backward
     forward_vectorized = vectorized.layer_norm_forward
     backward_vectorized = vectorized.layer_norm_backward
+    forward_gpu = gpu.layer_norm_forward
+    backward_gpu = gpu.layer_norm_backward
 
 
 class RMSNorm(RowNorm):
@@ -192,3 +198,5 @@ class RMSNorm(RowNorm):
     backward_loops = loops.rms_norm_backward
     forward_vectorized = vectorized.rms_norm_forward
     backward_vectorized = vectorized.rms_norm_backward
+    forward_gpu = gpu.rms_norm_forward
+    backward_gpu = gpu.rms_norm_backward

@@ -17,7 +17,7 @@ from refimpl.core import (
 )
 
 from ..windows import Windows
-from . import loops, vectorized
+from . import gpu, loops, vectorized
 
 IMAGES = Input("x", "samples, channels, rows, columns")
 STARTS = (0, 1, (2, 0))
@@ -100,6 +100,8 @@ class MaxPool2d(Pool2d):
     backward_loops = loops.max_pool_backward
     forward_vectorized = vectorized.max_pool_forward
     backward_vectorized = vectorized.max_pool_backward
+    forward_gpu = gpu.max_pool_forward
+    backward_gpu = gpu.max_pool_backward
 
     def plan(self, x: Array) -> Plan:
         return self._plan(x, pay_ties=self.ties != "first", split=self.ties == "split")
@@ -133,6 +135,8 @@ class AvgPool2d(Pool2d):
     backward_loops = loops.avg_pool_backward
     forward_vectorized = vectorized.avg_pool_forward
     backward_vectorized = vectorized.avg_pool_backward
+    forward_gpu = gpu.avg_pool_forward
+    backward_gpu = gpu.avg_pool_backward
 
     def plan(self, x: Array) -> Plan:
         return self._plan(x)

@@ -6,7 +6,7 @@ from refimpl.core import Array, Draw, Input, InputError, Layer, Plan, option
 from refimpl.core.arrays import as_indices, refuse_where
 from refimpl.core.errors import about
 
-from . import loops, vectorized
+from . import gpu, loops, vectorized
 
 
 def check_starts(name: str, starts: Array, rows: int | None = None) -> None:
@@ -59,6 +59,8 @@ class SequenceMax(Layer):
     backward_loops = loops.sequence_max_backward
     forward_vectorized = vectorized.sequence_max_forward
     backward_vectorized = vectorized.sequence_max_backward
+    forward_gpu = gpu.sequence_max_forward
+    backward_gpu = gpu.sequence_max_backward
 
     def output_starts(self, starts: object, outer_starts: object = None) -> Array:
         """Where each sequence begins among the rows of the output.
