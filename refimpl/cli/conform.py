@@ -1,13 +1,176 @@
-"""refimpl conform"""
+"""refimpl conform, cases and verify"""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.progress import Progress as ProgressBar
+from rich.text import Text
+
+from refimpl import conformance
+from refimpl.conformance.report import Progress, Report
+from refimpl.conformance.running import replay
+from refimpl.core import InputError
+
+_STYLES = {
+    r"\b(PASSED|pass(?= \d))": "bold green",
+    r"\b(FAIL|FAILED|UNREADABLE)\b": "bold red",
+    r"\b(CONVENTION|NOTHING WAS CHECKED)\b": "bold yellow",
+}
+
+Layers = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--layer", "--layers", "-l", help="A layer, or several with commas. Default: all."
+    ),
+]
+Dtypes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--dtype", "--dtypes", "-d", help="float64, float32 (the default), float16, bfloat16, all."
+    ),
+]
+Seed = Annotated[int, typer.Option(min=0, help="Another seed gives other cases.")]
+Conventions = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--convention", "--conventions", "-c", metavar="NAME=VALUE",
+        help="Declare a convention, as in ties=split or SequenceMax.ties=split.",
+    ),
+]  # fmt: skip
+Precision = Annotated[
+    str | None, typer.Option(help="An arithmetic coarser than the arrays, such as tf32.")
+]
+Json = Annotated[Path | None, typer.Option("--json", help="Write a JSON report. - prints it.")]
+JUnit = Annotated[Path | None, typer.Option("--junit", help="Write a JUnit XML report.")]
+Html = Annotated[Path | None, typer.Option("--html", help="Write the report as one HTML page.")]
 
 
-def conform() -> None:
-    raise NotImplementedError
+def conform(
+    backend: Annotated[
+        str,
+        typer.Argument(
+            help="my_file.py:function, a shared library, torch, jax, onnxruntime, "
+            "or our own loops, numpy, numba or cupy."
+        ),
+    ],
+    layers: Layers = None,
+    dtypes: Dtypes = None,
+    seed: Seed = 0,
+    conventions: Conventions = None,
+    precision: Precision = None,
+    files: Annotated[
+        list[Path] | None,
+        typer.Option("--case", help="Run this case file or folder, in place of drawn cases."),
+    ] = None,
+    out: Annotated[Path, typer.Option(help="The folder for the failures' case files.")] = Path(
+        "refimpl-failures"
+    ),
+    timeout: Annotated[float, typer.Option(help="Seconds for a library to answer a case.")] = 10.0,
+    json: Json = None,
+    junit: JUnit = None,
+    html: Html = None,
+) -> None:
+    """Test a backend against every layer, forward and backward."""
+    if files and (layers or dtypes):
+        raise InputError("a case file has its own layer and dtype. Leave out --layer and --dtype.")
+    outlets = _Outlets(json, junit, html)
+    with _progress() as progress:
+        if files:
+            report = replay(backend, files, conventions, precision=precision, timeout=timeout)
+        else:
+            report = conformance.conform(
+                backend, layers, dtypes, seed, conventions,
+                precision=precision, save=out, timeout=timeout, progress=progress,
+            )  # fmt: skip
+    outlets.finish(report)
 
 
-def cases() -> None:
-    raise NotImplementedError
+def cases(
+    folder: Annotated[Path, typer.Argument(help="Where the case files go.")] = Path(
+        "refimpl-cases"
+    ),
+    layers: Layers = None,
+    dtypes: Dtypes = None,
+    seed: Seed = 0,
+    precision: Precision = None,
+) -> None:
+    """Write case files, for a backend in any language to fill with its results."""
+    with _progress() as progress:
+        paths = conformance.write_cases(
+            folder, layers, dtypes, seed, precision=precision, progress=progress
+        )
+    print(f"Wrote {len(paths):,} case files to {folder}.")
+    print("Add output.I and grad_input.I to each, and judge them with `refimpl verify`.")
 
 
-def verify() -> None:
-    raise NotImplementedError
+def verify(
+    paths: Annotated[list[Path], typer.Argument(help="Case files, or folders of them.")],
+    conventions: Conventions = None,
+    precision: Precision = None,
+    json: Json = None,
+    junit: JUnit = None,
+    html: Html = None,
+) -> None:
+    """Judge the results in case files."""
+    outlets = _Outlets(json, junit, html)
+    with _progress() as progress:
+        report = conformance.verify(paths, conventions, precision=precision, progress=progress)
+    outlets.finish(report)
+
+
+@contextmanager
+def _progress() -> Iterator[Progress]:
+    """A bar on stderr. What a backend prints goes there too, so that stdout holds the report."""
+    console = Console(file=sys.stderr)
+    label = TextColumn("{task.description}", markup=False)
+    bar = ProgressBar(
+        BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), label,
+        console=console, transient=True, disable=not console.is_terminal,
+    )  # fmt: skip
+    with redirect_stdout(sys.stderr), bar:
+        task = bar.add_task("", total=1)
+        yield lambda share, what: bar.update(task, completed=share, description=what)
+
+
+@dataclass(frozen=True)
+class _Outlets:
+    """Where a report goes. A path that cannot work is refused before the run, and not after it."""
+
+    json: Path | None
+    junit: Path | None
+    html: Path | None
+
+    def __post_init__(self) -> None:
+        for path in filter(None, (self.json, self.junit, self.html)):
+            if path.is_dir() or not path.parent.is_dir():
+                problem = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
+                raise InputError(f"{path}: a report cannot be written there, since {problem}.")
+
+    def finish(self, report: Report) -> NoReturn:
+        writers = (
+            (self.json, report.to_json),
+            (self.junit, report.to_junit),
+            (self.html, report.to_html),
+        )
+        if not any(str(path) == "-" for path, _ in writers):
+            text = Text(str(report))
+            for pattern, style in _STYLES.items():
+                text.highlight_regex(pattern, style)
+            Console(soft_wrap=True).print(text)
+        for path, write in writers:
+            if str(path) == "-":
+                print(write())
+            elif path:
+                try:
+                    path.write_text(write(), encoding="utf-8", errors="backslashreplace")
+                except OSError as error:
+                    raise InputError(f"{path}: cannot be written: {error.strerror}.") from error
+        unreadable = any(each.status == "unreadable" for each in report.outcomes)
+        raise typer.Exit(0 if report.passed else 2 if unreadable and not report.failures else 1)

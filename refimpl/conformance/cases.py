@@ -29,10 +29,12 @@ _SHARES = (0, 0.3, 0, 0.6)  # of the options that leave the example's values, ca
 Themed = Iterator[tuple[str, Trial | None]]
 
 
-def draw_trials(cls: type[Layer], dtype: str = "float32", seed: int = 0) -> list[Trial]:
+def draw_trials(
+    cls: type[Layer], dtype: str = "float32", seed: int = 0, precision: str = ""
+) -> list[Trial]:
     """Every case of one layer in one dtype, named like "Conv2d-float32-tile-3"."""
     cls.example()  # a layer that cannot draw its inputs says why here
-    drawer = _Drawer(cls, dtype, seed)
+    drawer = _Drawer(cls, dtype, seed, precision)
     counts: Counter[str] = Counter()
     trials = []
     for themed in (drawer.options, drawer.values, drawer.layouts, drawer.empty, drawer.tiles):
@@ -46,8 +48,8 @@ def draw_trials(cls: type[Layer], dtype: str = "float32", seed: int = 0) -> list
 
 
 class _Drawer:
-    def __init__(self, cls: type[Layer], dtype: str, seed: int) -> None:
-        self.cls, self.dtype = cls, dtype
+    def __init__(self, cls: type[Layer], dtype: str, seed: int, precision: str) -> None:
+        self.cls, self.dtype, self.precision = cls, dtype, precision
         entropy = int(generator(seed).integers(2**62)), zlib.crc32(cls.__name__.encode())
         self.rng = np.random.default_rng(entropy)
         self.combinations = Combinations(cls, self.rng)
@@ -132,7 +134,8 @@ class _Drawer:
         """A case with these fields in its recipe, or None if this layer has no such case."""
         for _ in range(_ATTEMPTS):
             drawn = {"options": self.combinations.near_example(share), **fields}
-            recipe = Recipe(self.cls, self.dtype, seed=int(self.rng.integers(2**32)), **drawn)
+            seed = int(self.rng.integers(2**32))
+            recipe = Recipe(self.cls, self.dtype, seed=seed, precision=self.precision, **drawn)
             try:
                 trial = change(recipe.make())
             except (InputError, LimitError):

@@ -22,17 +22,25 @@ def dtype_name(typed: Any, names: tuple[str, ...] = DTYPES, what: str = "dtype")
     return find_name(_OTHER_NAMES.get(text.casefold(), text), names, what)
 
 
+def precision_name(typed: Any) -> str:
+    """The name of a declared arithmetic, or "" for none."""
+    return dtype_name(typed, PRECISIONS, "precision") if typed is not None and typed != "" else ""
+
+
+def coarser(dtype: str, precision: str | None) -> str:
+    """The arithmetic to allow for: that of the arrays, unless a coarser one is declared."""
+    return max(dtype, precision or dtype, key=PRECISIONS.index)
+
+
+def step_of(precision: str) -> float:
+    """The gap between 1 and the next number."""
+    return 2.0 ** -dict(zip(PRECISIONS, (52, 23, 10, 10, 7), strict=True))[precision]
+
+
 def numpy_dtype(name: str) -> DType:
     import ml_dtypes  # noqa: F401 (teaches NumPy bfloat16)
 
     return np.dtype(name)
-
-
-def largest(dtype: DType) -> float:
-    """The largest finite number of a dtype."""
-    import ml_dtypes
-
-    return float(ml_dtypes.finfo(dtype).max)  # type: ignore[no-untyped-call]
 
 
 def widened(array: Array) -> Array:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from refimpl.core import Array, Case, Draw, Layer, Shape
+from refimpl.core.arrays import widest
 from refimpl.core.draw import draw_case
 from refimpl.core.inputs import spread
 
-from .dtypes import numpy_dtype
+from .dtypes import coarser, numpy_dtype
 from .textures import LAYOUTS, TEXTURES, UPSTREAMS
 
 MOST_ELEMENTS = 70_000  # of one array
@@ -30,6 +31,7 @@ class Recipe:
     dtype: str
     options: Mapping[str, object]
     seed: int
+    precision: str = ""  # a coarser arithmetic, within whose reach the values must stay
     script: tuple[int, ...] = ()  # the first answers. The seed decides the rest
     longest: int | None = None  # caps the lengths that the seed decides
     typical: bool = False  # what is not a length is chosen as in the layer's example
@@ -44,9 +46,10 @@ class Recipe:
         case = draw_case(self.layer, draw, self.options)
         inputs: list[Array] = list(case.inputs)
         kinds = kinds_of(case)
+        reach = coarser(self.dtype, self.precision).replace("tf32", "float16")
         main = next((i for i, kind in enumerate(kinds) if kind == "float"), None)
         if main is not None and inputs[main].size:
-            inputs[main] = TEXTURES[self.texture](inputs[main], draw.rng, self.dtype)
+            inputs[main] = TEXTURES[self.texture](inputs[main], draw.rng, reach)
         dtype = numpy_dtype(self.dtype)
         inputs = [
             np.array(array, dtype, order="C") if kind in ("float", "statistic") else array
@@ -89,6 +92,16 @@ def kinds_of(case: Case) -> list[str | None]:
         None if array is None else each.kind
         for array, (_, each) in zip(case.inputs, described, strict=True)
     ]
+
+
+def dtype_of(case: Case) -> str:
+    """The dtype that the results must have."""
+    pairs = zip(case.inputs, kinds_of(case), strict=True)
+    return widest(array for array, kind in pairs if kind in ("float", "statistic")).name
+
+
+def has_empty_input(case: Case) -> bool:
+    return any(each is not None and not each.size for each in case.inputs)
 
 
 def elements(case: Case) -> int:

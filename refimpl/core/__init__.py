@@ -3,6 +3,7 @@
 from .arrays import Array, Gradients, Shape
 from .backends import BACKENDS, mode
 from .case import Case
+from .convention import Convention, Rules
 from .draw import Draw
 from .errors import (
     BackendError,
@@ -30,6 +31,7 @@ __all__ = [
     "BackendError",
     "Case",
     "CaseFileError",
+    "Convention",
     "DefinitionError",
     "Draw",
     "FallbackWarning",
@@ -43,6 +45,7 @@ __all__ = [
     "Pair",
     "Plan",
     "RefimplError",
+    "Rules",
     "Run",
     "Shape",
     "Size",

@@ -7,20 +7,25 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .arrays import Array
 from .device import to_host
-from .errors import CaseFileError, about
+from .errors import CaseFileError, LimitError, about
+from .plan import Plan
 from .registry import LAYERS
+from .strides import span, strides_of, with_strides
 
 if TYPE_CHECKING:
     from .layer import Layer
 
 FORMAT = "refimpl-case/1"
 _GROUPS = ("input", "grad_output", "output", "grad_input")  # in the order of Case's fields
+_DTYPES = ("F64", "F32", "F16", "BF16", "BOOL", *(f"{s}{n}" for s in "IU" for n in (64, 32, 16, 8)))
+# Options and strides are a few bytes, and must not be able to ask for all the memory there is.
+_FREE_ELEMENTS, _MOST_GROWTH = 2**24, 1000
 _TENSOR = re.compile(rf"({'|'.join(_GROUPS)})\.(0|[1-9][0-9]{{0,3}})")
 
 
@@ -41,13 +46,14 @@ class Case:
         from safetensors.numpy import save
 
         groups = (self.inputs, self.grad_outputs, self.outputs, self.grad_inputs)
-        tensors = {
-            # safetensors silently scrambles an array that is not in C order.
-            f"{group}.{i}": np.asarray(to_host(array), order="C")
-            for group, arrays in zip(_GROUPS, groups, strict=True)
-            for i, array in enumerate(arrays)
+        arrays = {
+            f"{group}.{i}": np.asarray(to_host(array))
+            for group, members in zip(_GROUPS, groups, strict=True)
+            for i, array in enumerate(members)
             if array is not None
         }
+        # safetensors silently scrambles an array that is not in C order.
+        tensors = {name: np.asarray(array, order="C") for name, array in arrays.items()}
         metadata = {
             "format": FORMAT,
             "layer": self.layer.name,
@@ -56,6 +62,8 @@ class Case:
         }
         if self.precision:
             metadata["precision"] = self.precision
+        if strides := _unusual_strides(arrays):
+            metadata["strides"] = json.dumps(strides)
         partial = Path(f"{os.fspath(path)}.{os.getpid()}.partial")
         try:
             partial.write_bytes(save(tensors, metadata))
@@ -75,12 +83,13 @@ class Case:
                 with safe_open(os.fspath(path), "np") as file:
                     metadata = file.metadata() or {}
                     layer = _read_layer(metadata)
-                    tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+                    tensors = {name: _read_tensor(file, name) for name in file.keys()}  # noqa: SIM118
             except (OSError, SafetensorError) as error:
                 raise CaseFileError(f"cannot be read as a safetensors file ({error}).") from error
+            tensors |= _laid_out(tensors, _read_json(metadata, "strides"))
             inputs, grad_outputs, outputs, grad_inputs = _read_groups(tensors)
             with about(layer.name):
-                layer.prepare(inputs)
+                _check_size(layer.prepare(inputs)[1], tensors)
         if grad_inputs:
             grad_inputs += (None,) * (len(inputs) - len(grad_inputs))
         source, precision = metadata.get("source", ""), metadata.get("precision")
@@ -103,14 +112,75 @@ def _read_layer(metadata: Mapping[str, str]) -> "Layer":
         raise CaseFileError(f"it is not a case file: its metadata lacks format = {FORMAT}.")
     if "layer" not in metadata:
         raise CaseFileError("its metadata names no layer.")
-    try:
-        options = json.loads(metadata.get("options", "{}"))
-    except ValueError as error:
-        raise CaseFileError(f"its options are not JSON ({error}).") from error
-    if not isinstance(options, dict):
-        raise CaseFileError(f"its options must be a JSON object, but are {options!r}.")
     cls = LAYERS.find(metadata["layer"])
-    return cls(**cls.parse_options(options))
+    return cls(**cls.parse_options(_read_json(metadata, "options")))
+
+
+def _read_json(metadata: Mapping[str, str], key: str) -> dict[str, Any]:
+    try:
+        found = json.loads(metadata.get(key, "{}"))
+    except (ValueError, RecursionError) as error:
+        raise CaseFileError(f"its {key} are not JSON ({error}).") from error
+    if not isinstance(found, dict):
+        raise CaseFileError(f"its {key} must be a JSON object, but are {metadata[key][:60]}.")
+    return found
+
+
+def _read_tensor(file: Any, name: str) -> Array:
+    if (dtype := file.get_slice(name).get_dtype()) not in _DTYPES:
+        raise CaseFileError(
+            f"{name} has the dtype {dtype}, but must have one of {', '.join(_DTYPES)}."
+        )
+    try:
+        return file.get_tensor(name)
+    except ValueError as error:  # NumPy has a limit to the axes, and to the lengths
+        raise CaseFileError(f"{name} cannot be made an array ({error}).") from error
+
+
+def _unusual_strides(arrays: Mapping[str, Array]) -> dict[str, tuple[int, ...]]:
+    """Of the arrays that a backend reads. Those of a thin slice of a huge array are not kept."""
+    return {
+        name: strides_of(array)
+        for name, array in arrays.items()
+        if name.startswith(_GROUPS[:2]) and not array.flags.c_contiguous
+        if not any(step % array.itemsize for step in array.strides)
+        if span(array.shape, strides_of(array)) <= _most_span(array)
+    }
+
+
+def _most_span(array: Array) -> int:
+    return int(max(16 * array.size, 4096))
+
+
+def _laid_out(tensors: Mapping[str, Array], strides: Mapping[str, Any]) -> dict[str, Array]:
+    arrays = {}
+    for name in strides.keys() & tensors.keys():
+        array, steps = tensors[name], strides[name]
+        if (
+            isinstance(steps, list)
+            and [type(step) for step in steps] == [int] * array.ndim
+            and max([span(array.shape, steps), *map(abs, steps)]) <= _most_span(array)
+        ):
+            arrays[name] = with_strides(array, steps)
+        else:
+            raise CaseFileError(
+                f"the strides of {name} must be {array.ndim} whole numbers that reach at most "
+                f"{_most_span(array):,} elements, but are {str(steps)[:60]}."
+            )
+    # A layout is only a hint. One whose cells overlap cannot hold values that have since changed.
+    return {
+        name: each for name, each in arrays.items() if each.tobytes() == tensors[name].tobytes()
+    }
+
+
+def _check_size(plan: Plan, tensors: Mapping[str, Array]) -> None:
+    limit = max(_FREE_ELEMENTS, _MOST_GROWTH * sum(each.size for each in tensors.values()))
+    for name, shape in plan.shapes.items():
+        if math.prod(n or 1 for n in shape or ()) > limit:
+            raise LimitError(
+                f"its options make {name} an array of shape {shape}. "
+                f"The limit for a file of this size is {limit:,} elements."
+            )
 
 
 def _read_groups(tensors: Mapping[str, Array]) -> list[tuple[Array | None, ...]]:

@@ -5,6 +5,7 @@ import linecache
 import sys
 import traceback
 from pathlib import Path
+from types import ModuleType
 
 from .errors import DefinitionError, RefimplError
 from .layer import Layer
@@ -12,8 +13,8 @@ from .layer import Layer
 _PREFIX = "refimpl_user_"
 
 
-def load_layers(path: Path) -> dict[str, type[Layer]]:
-    """Run a file, as Python would import it, and return the layers that it defines."""
+def load_module(path: Path) -> ModuleType:
+    """Run a file, as Python would import it."""
     if not path.is_file():
         raise DefinitionError(f"there is no file {path}.")
     name = f"{_PREFIX}{path.stem.replace('.', '_')}"
@@ -26,10 +27,16 @@ def load_layers(path: Path) -> dict[str, type[Layer]]:
         spec.loader.exec_module(module)
     except SystemExit as error:
         raise DefinitionError(f"{path} called exit() while it was being loaded.") from error
+    return module
+
+
+def load_layers(path: Path) -> dict[str, type[Layer]]:
+    """Run a file, and return the layers that it defines."""
+    module = load_module(path)
     layers = {
         cls.__name__: cls
         for cls in vars(module).values()
-        if isinstance(cls, type) and issubclass(cls, Layer) and cls.__module__ == name
+        if isinstance(cls, type) and issubclass(cls, Layer) and cls.__module__ == module.__name__
         if cls.forward_loops or cls.forward_vectorized
     }
     if not layers:

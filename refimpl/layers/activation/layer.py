@@ -7,6 +7,7 @@ from refimpl.core.plan import expect_shape, resolve_axis
 
 from ..axes import around
 from . import gpu, loops, vectorized
+from .conventions import RELU, amend_gelu, amend_relu
 
 
 def elementwise(x: Array, **constants: object) -> Plan:
@@ -76,6 +77,9 @@ class ReLU(Activation):
     forward_gpu = gpu.relu_forward
     backward_gpu = gpu.relu_backward
 
+    conventions = RELU
+    amend_truth = amend_relu
+
 
 class GELU(Activation):
     """A smooth ReLU: x times the chance that a standard normal number lies below x.
@@ -99,6 +103,8 @@ class GELU(Activation):
     backward_vectorized = vectorized.gelu_backward
     forward_gpu = gpu.gelu_forward
     backward_gpu = gpu.gelu_backward
+
+    amend_truth = amend_gelu
 
     def plan(self, x: Array) -> Plan:
         return elementwise(x, by_tanh=self.approximate == "tanh")

@@ -6,6 +6,7 @@ from refimpl.core import Array, Draw, Input, InputError, Layer, Plan, option
 
 from ..axes import broadcast, broadcasting, draw_broadcastable, stacked
 from . import loops, vectorized
+from .conventions import CONVENTIONS, amend_attention
 
 
 class Attention(Layer):
@@ -42,6 +43,9 @@ class Attention(Layer):
     backward_loops = loops.attention_backward
     forward_vectorized = vectorized.attention_forward
     backward_vectorized = vectorized.attention_backward
+
+    conventions = CONVENTIONS
+    amend_truth = amend_attention
 
     def plan(self, q: Array, k: Array, v: Array, mask: Array | None) -> Plan:
         batch = broadcast(2, q=q.shape, k=k.shape, v=v.shape)

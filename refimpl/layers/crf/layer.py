@@ -28,7 +28,7 @@ class MultiStageCRF(Layer):
     `scores[0]` the unary scores after scribbling.
     """
 
-    kernel_size: int = option("the side of the window, odd", least=3, samples=(3, 5))
+    kernel_size: int = option("the side of the window, odd", least=3, most=1001, samples=(3, 5))
     iterations: int = option("rounds of message passing", least=1, samples=(2, 1, 3))
     potential: Literal["bilateral", "intensity", "freeform"] = option(
         "how a pair's link is scored", default="bilateral"

@@ -11,6 +11,7 @@ from refimpl.core.plan import expect_shape
 
 from ..axes import around
 from . import gpu, loops, vectorized
+from .conventions import CROSS_ENTROPY, amend_cross_entropy, amend_euclidean, amend_heatmap
 
 
 class SoftmaxCrossEntropy(Layer):
@@ -39,6 +40,9 @@ class SoftmaxCrossEntropy(Layer):
     backward_vectorized = vectorized.cross_entropy_backward
     forward_gpu = gpu.cross_entropy_forward
     backward_gpu = gpu.cross_entropy_backward
+
+    conventions = CROSS_ENTROPY
+    amend_truth = amend_cross_entropy
 
     def plan(self, logits: Array, labels: Array) -> Plan:
         samples, classes, positions = view = around(logits.shape, 1)
@@ -78,6 +82,8 @@ class EuclideanLoss(Layer):
     forward_vectorized = vectorized.euclidean_forward
     backward_vectorized = vectorized.euclidean_backward
 
+    amend_truth = amend_euclidean
+
     def plan(self, a: Array, b: Array) -> Plan:
         expect_shape("b", b, a.shape, "like a")
         return Plan({"y": ()}, {"samples": len(a)}, {"a": (a.size,), "b": (a.size,), "y": (1,)})
@@ -111,6 +117,8 @@ class HeatmapLoss(Layer):
     backward_vectorized = vectorized.heatmap_backward
     forward_gpu = gpu.heatmap_forward
     backward_gpu = gpu.heatmap_backward
+
+    amend_truth = amend_heatmap
 
     def plan(self, prediction: Array, target: Array) -> Plan:
         expect_shape("target", target, prediction.shape, "like prediction")

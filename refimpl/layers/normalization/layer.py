@@ -3,7 +3,7 @@
 import math
 from typing import Literal
 
-from refimpl.core import Array, Draw, Input, InputError, Layer, Plan, option
+from refimpl.core import Array, Convention, Draw, Input, InputError, Layer, Plan, option
 from refimpl.core.arrays import refuse_where
 from refimpl.core.plan import expect_shape, resolve_axis
 
@@ -53,6 +53,11 @@ class LocalResponseNorm(Layer):
     backward_vectorized = vectorized.lrn_backward
     forward_gpu = gpu.lrn_forward
     backward_gpu = gpu.lrn_backward
+
+    conventions = (
+        Convention("even_window", "low", "the extra channel is always below", "PyTorch does"),
+        Convention("even_window", "high", "it is always above", "PaddlePaddle did in 2016"),
+    )
 
     def plan(self, x: Array) -> Plan:
         before = self.size // 2 if self.even_window == "low" else (self.size - 1) // 2

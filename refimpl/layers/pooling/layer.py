@@ -18,6 +18,7 @@ from refimpl.core import (
 
 from ..windows import Windows
 from . import gpu, loops, vectorized
+from .conventions import CONVENTIONS, amend_max_pool
 
 IMAGES = Input("x", "samples, channels, rows, columns")
 STARTS = (0, 1, (2, 0))
@@ -102,6 +103,9 @@ class MaxPool2d(Pool2d):
     backward_vectorized = vectorized.max_pool_backward
     forward_gpu = gpu.max_pool_forward
     backward_gpu = gpu.max_pool_backward
+
+    conventions = CONVENTIONS
+    amend_truth = amend_max_pool
 
     def plan(self, x: Array) -> Plan:
         return self._plan(x, pay_ties=self.ties != "first", split=self.ties == "split")

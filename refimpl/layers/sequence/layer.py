@@ -7,6 +7,7 @@ from refimpl.core.arrays import as_indices, refuse_where
 from refimpl.core.errors import about
 
 from . import gpu, loops, vectorized
+from .conventions import CONVENTIONS, amend_sequence_max
 
 
 def check_starts(name: str, starts: Array, rows: int | None = None) -> None:
@@ -61,6 +62,9 @@ class SequenceMax(Layer):
     backward_vectorized = vectorized.sequence_max_backward
     forward_gpu = gpu.sequence_max_forward
     backward_gpu = gpu.sequence_max_backward
+
+    conventions = CONVENTIONS
+    amend_truth = amend_sequence_max
 
     def output_starts(self, starts: object, outer_starts: object = None) -> Array:
         """Where each sequence begins among the rows of the output.

@@ -1,0 +1,162 @@
+"""From the many cases that fail to the few failures worth reading."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from refimpl.core import Array, Case, Convention
+from refimpl.core.inputs import spread
+from refimpl.core.strides import strides_of
+from refimpl.gradcheck.diagnosis import Diagnosis
+
+from .conventions import conventions_of
+from .diagnosis import diagnose
+from .dtypes import widened
+from .examiner import Examiner
+from .judging import Verdict
+from .recipes import Trial, dtype_of, elements
+from .report import Failure
+from .shrinking import shrink, unusual_options
+
+_MOST_OF_A_KIND = 3
+_LEGIBLE = 64  # input elements of a case to diagnose
+_LONG = 9  # an axis that shrinking left this long must matter
+_MOST_SHOWN = 16  # elements of an array in a message
+
+Failed = tuple[Trial, Verdict]
+
+
+def distil(examiner: Examiner, failed: list[Failed]) -> Iterator[Failure]:
+    """One shrunk failure for each way in which the cases of one layer and dtype fail."""
+    kinds: dict[object, list[Failed]] = defaultdict(list)
+    for trial, verdict in _fewest_conventions(examiner, failed):
+        kinds[verdict.conventions or verdict.symptom].append((trial, verdict))
+    for rest in kinds.values():
+        found: dict[_Needs, tuple[Trial, Verdict, list[Failed]]] = {}
+        for turn in range(_MOST_OF_A_KIND):
+            start = min(rest, key=lambda each: (not elements(each[0].case), elements(each[0].case)))
+            trial, verdict = shrink(examiner, *start)
+            needs = _Needs.of(trial)
+            # A case that lacks what the shrunk one needs may be failing for a second reason.
+            last = turn + 1 == _MOST_OF_A_KIND or bool(verdict.conventions) or needs in found
+            alike = [each for each in rest if last or each is start or needs.met_by(each[0])]
+            found.setdefault(needs, (trial, verdict, []))[2].extend(alike)
+            if not (rest := [each for each in rest if not any(each is a for a in alike)]):
+                break
+        for needs, (trial, verdict, alike) in found.items():
+            diagnosis = _diagnose(examiner, verdict, alike)
+            yield failure_of(trial.name, verdict, diagnosis, needs.words(), len(alike))
+
+
+def failure_of(
+    name: str, verdict: Verdict, diagnosis: Diagnosis, needs: str = "", count: int = 1
+) -> Failure:
+    case, convention = verdict.case, ", ".join(map(str, verdict.conventions))
+    lines = [f"{case.layer!r} in {dtype_of(case)}", *verdict.lines]
+    for each in verdict.conventions:
+        precedent = f", as {each.precedent}" * bool(each.precedent)
+        lines.append(f"matches {each}{precedent}: {each.meaning}.")
+    if convention:
+        lines.append("That is a convention, and no error of arithmetic. It fails until declared.")
+    if diagnosis.evidence:
+        lines.append(
+            f"likely cause: {diagnosis.cause}. " * bool(diagnosis.cause) + diagnosis.evidence
+        )
+    if needs:
+        lines.append(f"shrinking could not do without {needs}")
+    lines += _arrays(case)
+    message = "\n".join(lines)
+    return Failure(
+        case, message, convention or None, name, diagnosis.cause, count, verdict.comparisons
+    )
+
+
+def _arrays(case: Case) -> Iterator[str]:
+    names = [name for name, _ in spread(case.layer.declared_inputs(), len(case.inputs))]
+    names += [f"d{name}" for name in case.layer.outputs]
+    arrays = zip(names, (*case.inputs, *case.grad_outputs), strict=False)
+    for name, array in [(name, array) for name, array in arrays if array is not None][:10]:
+        strides = "" if array.flags.c_contiguous else f" with strides {strides_of(array)}"
+        values = f" = {_values(array)}" if 0 < array.size <= _MOST_SHOWN else ""
+        yield f"{name} {array.shape}{strides}{values}"
+
+
+def _values(array: Array) -> str:
+    return f"[{', '.join(f'{each:.7g}' for each in widened(array).ravel())}]"
+
+
+def _fewest_conventions(examiner: Examiner, failed: list[Failed]) -> list[Failed]:
+    """Relabel the cases with as few conventions as explain them all. A backend that leaves NaN to
+    chance matches nan='skip' on some cases, but what it must declare is nan='any'."""
+    labelled = [verdict for _, verdict in failed if verdict.conventions]
+    if not labelled:
+        return failed
+    used = {each for verdict in labelled for each in verdict.conventions}
+    kept = [each for each in conventions_of(type(labelled[0].case.layer)) if each in used]
+
+    def explained(verdict: Verdict, by: list[Convention]) -> bool:
+        return set(verdict.conventions) <= set(by) or not examiner.judge(verdict.case, by).failed
+
+    for convention in list(kept):
+        others = [each for each in kept if each != convention]
+        if others and all(explained(verdict, others) for verdict in labelled):
+            kept = others
+    # Only a case that shows one of those by itself makes a good example of it.
+    alone = {v.conventions[0] for v in labelled if len(v.conventions) == 1} & set(kept)
+    return [
+        (trial, verdict)
+        for trial, verdict in failed
+        if not verdict.conventions
+        or verdict.conventions in [(each,) for each in alone]
+        or set(verdict.conventions) & (set(kept) - alone)
+    ]
+
+
+def _diagnose(examiner: Examiner, shrunk: Verdict, alike: list[Failed]) -> Diagnosis:
+    """A pattern shows best where there are many elements, so a case as it was drawn comes first."""
+
+    def richness(each: Failed) -> tuple[bool, int]:
+        wrong = each[1].first_wrong
+        return each[0].recipe.texture == "plain", int(wrong.wrong.sum()) if wrong else 0
+
+    small = [each for each in alike if elements(each[0].case) <= _LEGIBLE]
+    if small:
+        trial, verdict = max(small, key=richness)
+        if (diagnosis := diagnose(verdict, examiner)).cause:
+            return replace(diagnosis, evidence=f"{diagnosis.evidence} (Seen on {trial.name}.)")
+    return diagnose(shrunk, examiner)
+
+
+@dataclass(frozen=True)
+class _Needs:
+    """What is left of a case after shrinking, and so seems to matter."""
+
+    options: tuple[str, ...]
+    texture: str
+    upstream: str
+    layout: str
+    long: bool
+
+    @classmethod
+    def of(cls, trial: Trial) -> "_Needs":
+        recipe = trial.recipe
+        longest = max(n for each in trial.case.inputs if each is not None for n in (0, *each.shape))
+        texture = recipe.texture.replace("rising", "plain")
+        options = tuple(unusual_options(recipe))
+        return cls(options, texture, recipe.upstream, recipe.layout, longest >= _LONG)
+
+    def met_by(self, trial: Trial) -> bool:
+        other = _Needs.of(trial)
+        return (
+            set(self.options) <= set(other.options)
+            and (self.texture == "plain" or other.texture != "plain")
+            and (self.layout == "contiguous" or other.layout != "contiguous")
+            and other.long >= self.long
+        )
+
+    def words(self) -> str:
+        words = [f"this {name}" for name in self.options]
+        words += [f"the '{self.texture}' values"] * (self.texture != "plain")
+        words += [f"a {self.upstream} upstream gradient"] * (self.upstream != "signed")
+        words += [f"the {self.layout} layout"] * (self.layout != "contiguous")
+        return ", ".join(words + ["a long axis"] * self.long)

@@ -1,0 +1,180 @@
+"""Testing by files, for a backend in any language: writing cases, and judging their results."""
+
+import os
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from refimpl.core import Case, CaseFileError, RefimplError
+from refimpl.core.errors import about
+
+from .conventions import Declared
+from .diagnosis import diagnose
+from .dtypes import coarser, precision_name
+from .failures import failure_of
+from .judging import Verdict, judge, result_names
+from .recipes import dtype_of
+from .report import Failure, Outcome, Progress, Report
+from .selection import Selection
+
+Where = str | os.PathLike[str]
+SUFFIX = ".safetensors"
+
+
+def write_cases(
+    folder: Where,
+    layers: Any = None,
+    dtypes: Any = None,
+    seed: int = 0,
+    *,
+    precision: str | None = None,
+    progress: Progress | None = None,
+) -> list[Path]:
+    """Write the inputs and upstream gradients of each case. No results are ever overwritten."""
+    selection = Selection(layers, dtypes, seed, precision_name(precision))
+    root = make_folder(folder)
+    cases = {}
+    for done, trials in enumerate(selection):
+        for trial in trials:
+            cases[root / f"{trial.name}{SUFFIX}"] = trial.case
+            if progress:
+                progress(done / len(selection), trial.case.layer.name)
+    if taken := next(filter(_holds_results, cases), None):
+        raise CaseFileError(f"{taken} holds results, which would be lost. Choose another folder.")
+    for path, case in cases.items():
+        replace(case, source=f"refimpl cases --seed {seed}").save(path)
+    return list(cases)
+
+
+def verify(
+    paths: Where | Sequence[Where],
+    conventions: Any = None,
+    *,
+    precision: str | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Judge the results in case files, and in all those under folders."""
+    paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    declared, coarse = Declared.parse(conventions), precision_name(precision)
+
+    def examine(path: Path, case: Case) -> tuple[Verdict, Failure | None]:
+        if not case.outputs:
+            return Verdict(case, "not run", ("the file holds no output",)), None
+        _check_results(case)
+        arithmetic = coarser(coarser(dtype_of(case), coarse), precision_name(case.precision))
+        case = replace(case, precision=arithmetic)
+        verdict = judge(case, arithmetic, declared.of(type(case.layer)))
+        if not verdict.failed:
+            return verdict, None
+        failure = failure_of(str(path), verdict, diagnose(verdict))
+        return verdict, with_commands(
+            failure, path, ["refimpl", "verify", *flags(declared, coarse)]
+        )
+
+    outcomes, failures = judge_files(paths, examine, progress)
+    subject, names = " ".join(map(str, paths)), tuple(map(str, declared.declarations))
+    return Report(subject, tuple(outcomes), failures, None, names, coarse or None)
+
+
+def judge_files(
+    paths: Sequence[Where],
+    examine: Callable[[Path, Case], tuple[Verdict, Failure | None]],
+    progress: Progress | None = None,
+) -> tuple[list[Outcome], list[Failure]]:
+    """A file that cannot be read is one outcome, and does not stop the others."""
+    files = list(dict.fromkeys(_files(paths)))
+    outcomes, failures = [], []
+    for done, path in enumerate(files):
+        if progress:
+            progress(done / len(files), path.name)
+        try:
+            case = _load(path)
+            with about(str(path)):
+                verdict, failure = examine(path, case)
+        except (RefimplError, MemoryError) as error:
+            message = str(error) if isinstance(error, RefimplError) else f"{path}: {error}"
+            outcomes.append(Outcome(str(path), "", "", "unreadable", message))
+            continue
+        outcomes.append(Outcome.of(str(path), verdict))
+        failures += [failure] if failure else []
+    return outcomes, failures
+
+
+def flags(declared: Declared, precision: str) -> list[str]:
+    """What a command needs to judge in the same way."""
+    words = [word for each in declared.declarations for word in ("--convention", str(each))]
+    return words + ["--precision", precision] * bool(precision)
+
+
+def with_commands(failure: Failure, path: Path, rerun: list[str]) -> Failure:
+    word = f"./{path}" if str(path).startswith("-") else str(path)
+    visualize = shlex.join(["refimpl", "serve", "--open", word])
+    return replace(failure, path=str(path), rerun=shlex.join([*rerun, word]), visualize=visualize)
+
+
+def make_folder(folder: Where) -> Path:
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise CaseFileError(f"{folder}: cannot be made a folder: {error.strerror}.") from error
+    return Path(folder)
+
+
+def _files(paths: Iterable[Where]) -> Iterator[Path]:
+    for path in map(Path, paths):
+        found = sorted(path.rglob("*")) if path.is_dir() else []
+        # macOS leaves a file called ._NAME beside each one that it copies.
+        cases = [f for f in found if f.suffix.lower() == SUFFIX and not f.name.startswith("._")]
+        yield from [each for each in cases if not each.is_dir()] or [path]
+
+
+def _load(path: Path) -> Case:
+    if path.is_dir():
+        raise CaseFileError(f"{path}: this folder holds no {SUFFIX} file.")
+    if not path.is_file():
+        raise CaseFileError(f"{path}: there is no such file or folder.")
+    case = Case.load(path)
+    # A layer reads masks and indices in any dtype that can hold them, and so must the kit.
+    case = replace(case, inputs=case.layer.prepare(case.inputs)[0])
+    if len(case.grad_outputs) > len(case.layer.outputs):
+        raise CaseFileError(f"{path}: {_too_many(case, 'grad_output')}")
+    return _with_whole_upstream(case) if case.grad_outputs else case
+
+
+def _with_whole_upstream(case: Case) -> Case:
+    """An upstream gradient that is left out stands for zeros."""
+    given = [*case.grad_outputs, *[None] * (len(case.layer.outputs) - len(case.grad_outputs))]
+    if all(each is not None for each in given):
+        return case
+    outputs = case.layer.forward(*case.inputs, backend="numpy", strict=False).outputs
+    whole = (np.zeros_like(y) if dy is None else dy for dy, y in zip(given, outputs, strict=True))
+    return replace(case, grad_outputs=tuple(whole))
+
+
+def _check_results(case: Case) -> None:
+    if len(case.outputs) > len(case.layer.outputs):
+        raise CaseFileError(_too_many(case, "output"))
+    if case.grad_inputs and not case.grad_outputs:
+        raise CaseFileError("it holds gradients, but not the grad_output.0 that they came from.")
+    for i, gradient in enumerate(case.grad_inputs):
+        # Some frameworks give zeros for an input that has no gradient.
+        if gradient is not None and gradient.any() and f"grad_input.{i}" not in result_names(case):
+            raise CaseFileError(f"it holds grad_input.{i}, but input.{i} has no gradient.")
+
+
+def _too_many(case: Case, group: str) -> str:
+    count = len(case.layer.outputs)
+    return (
+        f"{case.layer.name} has {count} output{'s' * (count > 1)}, so {group}.{count} is too many."
+    )
+
+
+def _holds_results(path: Path) -> bool:
+    with suppress(CaseFileError):
+        return path.exists() and bool(Case.load(path).outputs)
+    return False

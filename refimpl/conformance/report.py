@@ -1,0 +1,179 @@
+"""What a run of the kit found."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from refimpl.core import Case
+
+from .comparison import Comparison
+from .judging import Status, Verdict
+from .recipes import dtype_of
+
+Progress = Callable[[float, str], None]  # the share that is done, and what is under way
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How one case went."""
+
+    name: str
+    layer: str
+    dtype: str
+    status: Status
+    message: str = ""
+    share: float = 0.0  # the most of its tolerance that any cell used
+    convention: str | None = None
+    unchecked: tuple[str, ...] = ()  # the results that the backend left out
+    differences: tuple[str, ...] = ()  # where the mathematics gives no value
+
+    @classmethod
+    def of(cls, name: str, verdict: Verdict) -> "Outcome":
+        return cls(
+            name,
+            verdict.case.layer.name,
+            dtype_of(verdict.case),
+            verdict.status,
+            "\n".join(verdict.lines),
+            max((each.share for each in verdict.comparisons), default=0.0),
+            ", ".join(map(str, verdict.conventions)) or None,
+            verdict.unchecked,
+            tuple(each.note() for each in verdict.comparisons if each.listed.any()),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Failure:
+    """One way in which a backend fails, on the smallest case that was found to show it."""
+
+    case: Case  # with the backend's results, if it gave any
+    message: str
+    convention: str | None  # the other rule that it matches, as `conventions` takes it
+    name: str  # of the case that it was shrunk from
+    cause: str = ""
+    count: int = 1  # of the cases that fail in this way
+    comparisons: tuple[Comparison, ...] = field(default=(), repr=False)
+    path: str | None = None  # of its case file, once it is saved
+    rerun: str | None = None  # shell commands
+    visualize: str | None = None
+
+    @property
+    def label(self) -> str:
+        return "CONVENTION" if self.convention else "FAIL"
+
+    def __str__(self) -> str:
+        first, *lines = self.message.splitlines()
+        lines += [f"rerun:  {self.rerun}"] * bool(self.rerun)
+        lines += [f"see it: {self.visualize}"] * bool(self.visualize)
+        others = f" ({self.count} cases)" * (self.count > 1)
+        return "\n      ".join([f"{self.label}  {first}{others}", *lines])
+
+    __repr__ = __str__
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The cases of one layer in one dtype: a cell of the table."""
+
+    outcomes: tuple[Outcome, ...]
+
+    @cached_property
+    def counts(self) -> Counter[str]:
+        return Counter("convention" if each.convention else each.status for each in self.outcomes)
+
+    @property
+    def status(self) -> str:
+        order = ("fail", "unreadable", "convention", "pass", "inconclusive", "unsupported")
+        return next((each for each in order if self.counts[each]), "not run")
+
+    @property
+    def share(self) -> float:
+        """The most of its tolerance that a passing case used."""
+        return max((each.share for each in self.outcomes if each.status == "pass"), default=0.0)
+
+    @property
+    def remarks(self) -> list[str]:
+        """All that keeps a pass from being a whole one."""
+        others = (each for each in self.counts if each not in (self.status, "pass"))
+        remarks = [f"{self.counts[each]} {each}" for each in others]
+        if unchecked := sum(len(each.unchecked) for each in self.outcomes):
+            judged = [each for each in self.outcomes if each.status == "pass"]
+            forward_only = all(each.unchecked for each in judged) and unchecked > len(judged) > 9
+            remarks.append("forward only" if forward_only else f"{unchecked} results not checked")
+        return remarks
+
+    def __str__(self) -> str:
+        status, total = self.status, len(self.outcomes)
+        words = f"{status.upper() if status in ('fail', 'convention') else status} "
+        words += f"{self.counts[status]}/{total}"
+        return ", ".join([words + f" ({self.share:.0%})" * (status == "pass"), *self.remarks])
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    """The result of `conform` or `verify`. Print it, or write it as JSON, JUnit or HTML."""
+
+    subject: str  # the backend, or the files
+    outcomes: tuple[Outcome, ...]
+    failures: list[Failure]
+    seed: int | None = None
+    conventions: tuple[str, ...] = ()  # those declared
+    precision: str | None = None
+
+    @property
+    def passed(self) -> bool:
+        """No case failed or was unreadable, and at least one passed."""
+        return Tally(self.outcomes).status == "pass"
+
+    def __bool__(self) -> bool:
+        return self.passed  # so that `assert conform(...)` can fail
+
+    @cached_property
+    def table(self) -> dict[str, dict[str, Tally]]:
+        """By layer, then by dtype."""
+        groups: dict[str, dict[str, list[Outcome]]] = {}
+        for each in filter(lambda each: each.layer, self.outcomes):
+            groups.setdefault(each.layer, {}).setdefault(each.dtype, []).append(each)
+        return {
+            layer: {dtype: Tally(tuple(outcomes)) for dtype, outcomes in row.items()}
+            for layer, row in groups.items()
+        }
+
+    @property
+    def dtypes(self) -> list[str]:
+        return list(dict.fromkeys(dtype for row in self.table.values() for dtype in row))
+
+    @property
+    def summary(self) -> str:
+        tally = Tally(self.outcomes)
+        words = {"pass": "passed", "fail": "failed", "convention": "of an undeclared convention"}
+        counts = [f"{n:,} {words.get(status, status)}" for status, n in tally.counts.most_common()]
+        if unchecked := sum(len(each.unchecked) for each in self.outcomes):
+            counts.append(f"{unchecked:,} results not checked")
+        failed = tally.status in ("fail", "convention", "unreadable")
+        verdict = "PASSED" if self.passed else "FAILED" if failed else "NOTHING WAS CHECKED"
+        return f"{verdict}: {', '.join(counts) or 'there are no cases'}."
+
+    def __str__(self) -> str:
+        from .formats import as_text
+
+        return as_text(self)
+
+    __repr__ = __str__
+
+    def to_json(self) -> str:
+        from .formats import as_json
+
+        return as_json(self)
+
+    def to_junit(self) -> str:
+        from .formats import as_junit
+
+        return as_junit(self)
+
+    def to_html(self) -> str:
+        """One page that needs no other file and no network."""
+        from .page import as_html
+
+        return as_html(self)

@@ -1,0 +1,75 @@
+"""Finding the backend that a command names, and what it declares about itself."""
+
+import importlib
+import inspect
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from refimpl.core import DefinitionError, UnknownNameError
+from refimpl.core.names import find_name, unknown_name
+from refimpl.core.usercode import load_module
+from refimpl.external import LibraryBackend
+
+from .examiner import Backend
+
+_LIBRARY = re.compile(r"\.(so(\.\d+)*|dylib|dll)$", re.IGNORECASE)
+
+
+@contextmanager
+def opened(target: Backend | str | Path, timeout: float = 10.0) -> Iterator[Backend]:
+    """A function as it is, or else an adapter, my_file.py:backend, my.module:backend or lib.so."""
+    if isinstance(target, str | Path) and _LIBRARY.search(str(target)):
+        with LibraryBackend(target, timeout=timeout) as library:
+            yield library
+        return
+    backend = _find(str(target)) if isinstance(target, str | Path) else target
+    try:
+        inspect.signature(backend).bind("layer", "inputs", "grad_outputs")
+    except ValueError:  # compiled functions may have no signature
+        pass
+    except TypeError:
+        raise DefinitionError(
+            f"a backend is a function of (layer, inputs, grad_outputs), but {target!r} is not."
+        ) from None
+    yield backend
+
+
+def name_of(target: Backend | str | Path) -> str | None:
+    """What to type for this backend in a command, if a command can reach it."""
+    if isinstance(target, str | Path):
+        return str(target)
+    if isinstance(target, LibraryBackend):
+        return target.path
+    if inspect.isfunction(target) and target.__globals__.get(target.__name__) is target:
+        file = Path(target.__code__.co_filename)
+        return f"{file}:{target.__name__}" if file.is_file() else None
+    return None
+
+
+def _find(target: str) -> Backend:
+    place, colon, name = target.rpartition(":")
+    if target.lower().endswith(".py"):
+        place, name = target, "backend"
+    elif not colon:
+        adapters = importlib.import_module("refimpl.conformance.adapters")
+        try:
+            adapter: Backend = adapters.load(find_name(target, adapters.NAMES, "backend"))
+            return adapter
+        except UnknownNameError as error:
+            raise UnknownNameError(
+                f"{error} Your own is my_file.py:function, or a library's path ending in .so."
+            ) from None
+    if place.lower().endswith(".py") or not all(map(str.isidentifier, place.split("."))):
+        module = load_module(Path(place))
+    else:
+        try:
+            module = importlib.import_module(place)
+        except ImportError as error:
+            raise DefinitionError(f"{place} cannot be imported: {error}.") from error
+    if not hasattr(module, name):
+        functions = [key for key, each in vars(module).items() if inspect.isfunction(each)]
+        raise UnknownNameError(unknown_name(name, functions, f"function in {place} called"))
+    backend: Backend = getattr(module, name)
+    return backend

@@ -1,0 +1,30 @@
+"""What other frameworks do in activations, and where the mathematics gives no value."""
+
+import numpy as np
+
+from refimpl.core import Array, Convention, Rules
+
+RELU = (
+    Convention("kink", "right", "the slope at 0 is 1", "jax.nn.leaky_relu does"),
+    Convention("kink", "mean", "the slope at 0 is the mean of the two", "jnp.maximum does"),
+    Convention("nan", "skip", "NaN loses to 0", "fmax does"),
+    Convention("minus_inf", "nan", "-inf times no slope is NaN", "PyTorch's leaky_relu does"),
+)
+
+
+def amend_relu(
+    rules: Rules, x: Array, y: Array, dy: Array, dx: Array, negative_slope: float
+) -> None:
+    dx[np.isnan(x)] = np.ma.masked  # NaN lies on neither side of the kink
+    if "kink" in rules:
+        slope = 1 if rules["kink"] == "right" else (1 + negative_slope) / 2
+        dx[x == 0] = slope * dy[x == 0]
+    if "nan" in rules:
+        y[np.isnan(x)] = 0
+    if "minus_inf" in rules and negative_slope == 0:
+        y[x == -np.inf] = np.nan
+
+
+def amend_gelu(x: Array, y: Array, dx: Array) -> None:
+    """At an infinity the formulas hold inf · 0. We give the limits, but nobody has to."""
+    y[np.isinf(x)] = dx[np.isinf(x)] = np.ma.masked

@@ -1,0 +1,39 @@
+"""What other frameworks give for a query that has nothing to attend to."""
+
+import numpy as np
+
+from refimpl.core import Array, Convention, Rules, Shape
+
+from ..reductions import unbroadcast
+
+CONVENTIONS = (
+    Convention("masked_rows", "mean", "a fully masked row gives the mean of v", "JAX does"),
+    Convention("masked_rows", "nan", "a fully masked row gives NaN", "a plain softmax does"),
+)
+
+
+def amend_attention(
+    rules: Rules, q: Array, v: Array, mask: Array | None, y: Array,
+    dy: Array, dq: Array, dk: Array, dv: Array, causal: bool, pairs: Shape,
+) -> None:  # fmt: skip
+    def spoiled(rows: Array) -> None:
+        """These rows of y have no value, nor have the gradients that they reach."""
+        dq[unbroadcast(rows * 1.0, (*q.shape[:-1], 1))[..., 0] > 0] = np.ma.masked
+        for gradient in (dk, dv):
+            reached = rows.sum(axis=-2, keepdims=True) * np.ones(gradient.shape[-2:])
+            gradient[unbroadcast(reached, gradient.shape) > 0] = np.ma.masked
+
+    attends = np.broadcast_to(True if mask is None else mask, pairs)
+    lost: Array = ~(np.tril(attends) if causal else attends).any(axis=-1, keepdims=True)
+    if rules.get("masked_rows") == "mean" and pairs[-1]:
+        y += np.where(lost, v.mean(axis=-2, keepdims=True), 0)
+        weights = np.broadcast_to(lost / pairs[-1], pairs)
+        dv += unbroadcast(weights.swapaxes(-1, -2) @ dy, v.shape)
+    if rules.get("masked_rows") == "nan":
+        y[lost[..., 0]] = np.nan
+        spoiled(lost)
+
+    # A softmax over infinite scores has no value, and a mask that is added does not stop a NaN.
+    wild = np.isinf(q).any(axis=-1, keepdims=True) | (lost & np.isnan(q).any(-1, keepdims=True))
+    y[wild[..., 0]] = np.ma.masked
+    spoiled(wild)
