@@ -17,8 +17,11 @@ from refimpl.core.names import find_name
 from refimpl.core.usercode import is_users, load_layers
 from refimpl.faults import find_fault
 from refimpl.gradcheck import Report, check_layer
+from refimpl.net import check_net
+from refimpl.training.subjects import open_net, plant
 
 _STYLES = {"PASS": "bold green", "FAIL": "bold red", "INCONCLUSIVE": "bold yellow"}
+_NODE_ELEMENTS = 1000  # a larger input of a node is sampled
 
 
 def check(
@@ -42,10 +45,18 @@ def check(
     ] = None,
     seed: Annotated[int, typer.Option(min=0, help="For the inputs and upstream gradients.")] = 0,
     fault: Annotated[str | None, typer.Option(help="Plant a bug from the catalogue.")] = None,
+    net: Annotated[
+        str | None,
+        typer.Option(metavar="MODEL", help="Check each node of a model, checkpoint or ONNX file."),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
     """Check a layer's backward pass against finite differences."""
     backend = require(backend) if backend else None
+    if net:
+        if target or everything or options:
+            raise InputError("--net checks a whole net, and takes no layer, --all or --option.")
+        _check_net(net, backend, seed, fault, as_json)
     if everything == bool(target or fault):
         raise InputError("name one layer, as in `refimpl check Tanh`, or else give --all.")
     jobs = [
@@ -74,6 +85,21 @@ def check(
     elif fault:
         print(f"\nThe planted bug: {find_fault(fault).explanation}")
     raise typer.Exit(0 if all(reports) else 1)
+
+
+def _check_net(
+    source: str, backend: str | None, seed: int, fault: str | None, as_json: bool
+) -> None:
+    subject = open_net(source, seed)
+    planted = fault and plant(subject.net, find_fault(fault))
+    report = check_net(subject.net, subject.inputs(2), backend, seed, max_elements=_NODE_ELEMENTS)
+    if as_json:
+        print(report.to_json())
+    else:
+        _print(Console(soft_wrap=True), Text(str(report)))
+        if fault:
+            print(f"\nThe bug planted in {planted}: {find_fault(fault).explanation}")
+    raise typer.Exit(0 if report else 1)
 
 
 def _versions(cls: type[Layer]) -> list[str]:
@@ -129,6 +155,10 @@ def _show(console: Console, case: Case, report: Report, backend: str, brief: boo
     else:
         shapes = ", ".join("None" if each is None else str(each.shape) for each in case.inputs)
         text = Text(f"{case.layer!r} on {backend}, with inputs {shapes}\n{report}")
+    _print(console, text)
+
+
+def _print(console: Console, text: Text) -> None:
     for word, style in _STYLES.items():
         text.highlight_regex(f"(?m)^{word}", style)
     console.print(text)

@@ -96,8 +96,7 @@ def _run(trainer: Trainer, steps: int, path: Path | None, comm: Any) -> int:
 
     def keep() -> None:
         if path and leader:
-            whole = trainer.checkpoint()
-            Checkpoint(net, whole.optimizer, {**whole.notes, "steps": steps}).save(path)
+            trainer.checkpoint(steps=steps).save(path)
 
     count = sum(array.size for array in net.params.values())
     ranks = f", on {comm.size} MPI ranks" if comm else ""

@@ -148,9 +148,11 @@ class Trainer:
             total += self.model.task.score(run) * len(labels[part])
         return total / len(images)
 
-    def checkpoint(self) -> Checkpoint:
-        notes = {"recipe": asdict(self.recipe), "data": self.data.fingerprint}
-        return Checkpoint(self.net, self.optimizer, notes)
+    def checkpoint(self, **notes: object) -> Checkpoint:
+        about_data = {"data": self.data.fingerprint, "image_shape": self.data.images.shape[1:]}
+        return Checkpoint(
+            self.net, self.optimizer, {"recipe": asdict(self.recipe), **about_data, **notes}
+        )
 
     @classmethod
     def resume(

@@ -11,7 +11,7 @@ from refimpl.core.arrays import is_float
 
 from ..errors import ModelFileError, UnsupportedError
 from .model import Declared, Model, Operator
-from .support import check_support
+from .support import check_support, used_as_constants
 
 _OLDEST_OPSET = 7  # before it, broadcasting and training had other defaults
 _NEWEST_OPSET = 29  # an operator that changed after it may mean something else
@@ -73,6 +73,8 @@ def _convert(onnx: Any, proto: Any) -> tuple[Model, dict[str, Array]]:
             operators.append(operator)
     inputs = [_declared(onnx, each) for each in graph.input if each.name not in stored]
     model = Model(opset, inputs, [each.name for each in graph.output], operators, constants)
+    for name in used_as_constants(model, [n for n, array in weights.items() if array.size == 1]):
+        constants[name] = weights.pop(name)
     check_support(model, weights)
     _check_versions(onnx, proto, opset)
     return model, weights

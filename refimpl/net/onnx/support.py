@@ -8,6 +8,21 @@ from ..errors import ModelFileError, UnsupportedError
 from .model import Model, Operator
 from .operators import FOLDS, TRANSLATORS
 
+_SIZES = ("Shape", "Size")  # they read no values
+
+
+def used_as_constants(model: Model, weights: Collection[str]) -> set[str]:
+    """Those of `weights` that feed operators which only constants may use, such as a mask's.
+
+    An exporter may store a plain number, like the -inf of a mask, as if it were a weight.
+    """
+    needed: set[str] = set()
+    for operator in reversed(model.operators):
+        only_folds = operator.type in FOLDS and operator.type not in TRANSLATORS
+        if (only_folds or needed.intersection(operator.outputs)) and operator.type not in _SIZES:
+            needed.update(operator.inputs)
+    return needed.intersection(weights)
+
 
 def check_support(model: Model, weights: Collection[str]) -> None:
     """Raise one error that lists all that is unsupported."""
@@ -25,7 +40,7 @@ def check_support(model: Model, weights: Collection[str]) -> None:
             raise ModelFileError(f"node {operator.name!r} writes {name!r}, which exists already.")
         written.update(operator.outputs)
         folds = constant.issuperset(operator.inputs)
-        if folds or operator.type in ("Shape", "Size"):
+        if folds or operator.type in _SIZES:
             constant.update(operator.outputs)
         if problem := _problem(operator, folds, read):
             lacking[problem].append(operator.name)

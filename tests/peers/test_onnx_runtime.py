@@ -1,0 +1,47 @@
+"""Random windows, against ONNX Runtime."""
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import refimpl
+from tests.support.onnx_models import one_node, save
+
+
+def draw(operator, rng):
+    def pair(least, most):
+        return rng.integers(least, most + 1, 2).tolist()
+
+    kernel, strides = pair(2, 4), pair(1, 2)
+    attributes = {"kernel_shape": kernel, "strides": strides}
+    auto_pad = rng.choice(["NOTSET", "NOTSET", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])
+    if auto_pad == "NOTSET":
+        attributes |= {"pads": [int(rng.integers(k)) for k in kernel * 2], "dilations": pair(1, 2)}
+        if "Pool" in operator:
+            attributes["ceil_mode"] = int(rng.integers(2))
+    else:
+        attributes["auto_pad"] = str(auto_pad)
+    shapes = [(2, 4, *pair(7, 10))]
+    if operator == "AveragePool":
+        attributes["count_include_pad"] = int(rng.integers(2))
+    if operator == "ConvTranspose":
+        attributes["output_padding"] = [int(rng.integers(s)) for s in strides]
+    if "Conv" in operator:
+        attributes["group"] = 2
+        shapes += [(4, 2, *kernel), (4,)]
+    return [rng.normal(size=shape).astype(np.float32) for shape in shapes], attributes
+
+
+@pytest.mark.parametrize("operator", ["Conv", "ConvTranspose", "MaxPool", "AveragePool"])
+def test_pads_strides_and_ceil_mode(operator, tmp_path):
+    rng = np.random.default_rng(0)
+    for _ in range(150):
+        arrays, attributes = draw(operator, rng)
+        model, feed = one_node(operator, arrays, **attributes)
+        path = save(model, tmp_path)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 3
+        (expected,) = onnxruntime.InferenceSession(path, options).run(None, feed)
+        got = refimpl.load_onnx(path).forward(feed).blobs["y"].data
+        assert got.shape == expected.shape, attributes
+        np.testing.assert_allclose(got, expected, atol=1e-5, err_msg=str(attributes))
