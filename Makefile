@@ -4,7 +4,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # The tests are many and small, so they share the cores as processes, not as BLAS threads.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadgroup
-SLOW := tests/browser tests/peers tests/install tests/external tests/kernels tests/mpi
+SLOW := tests/browser tests/peers tests/install tests/external tests/kernels tests/mpi \
+	tests/tutorials
 BENCH ?= checker
 
 .PHONY: run test test-all lint format docs bench
@@ -16,7 +17,7 @@ test: $(VENV)/test
 	$(PYTEST) $(addprefix --ignore=,$(SLOW)) $(ARGS)
 
 # Also needs Chromium, git, g++ and nvcc, on Linux.
-test-all: test $(VENV)/dev $(VENV)/peers $(VENV)/mpi
+test-all: test $(VENV)/dev $(VENV)/peers $(VENV)/mpi $(VENV)/tutorials
 	$(PYTEST) $(SLOW)
 
 # Also needs Node.js.
@@ -43,7 +44,7 @@ $(VENV)/base: pyproject.toml
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-$(VENV)/test $(VENV)/dev $(VENV)/peers $(VENV)/mpi: $(VENV)/base
+$(VENV)/test $(VENV)/dev $(VENV)/peers $(VENV)/mpi $(VENV)/tutorials: $(VENV)/base
 	$(BIN)/python -m pip install --quiet --editable ".[$(@F)]"
 	touch $@
 

@@ -15,6 +15,7 @@ from .conform import cases, conform, verify
 from .explain import explain
 from .serve import serve
 from .train import train
+from .tutorial import tutorial
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -24,6 +25,7 @@ app = typer.Typer(
 )
 for command in (serve, check, explain, conform, cases, verify, train, bench):
     app.command()(command)
+app.add_typer(tutorial, name="tutorial")
 
 
 def _show_version(wanted: bool) -> None:

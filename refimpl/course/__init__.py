@@ -1,0 +1,1 @@
+"""Handing out the course, and marking its exercises."""

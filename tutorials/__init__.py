@@ -1,0 +1,1 @@
+"""The lessons and exercises, as text. `refimpl tutorial init` makes notebooks of them."""
