@@ -2,22 +2,21 @@
 
 from typing import Any
 
-import numpy as np
 from fastapi import APIRouter, Request
 from pydantic import BaseModel
 
 from refimpl import LAYERS, Layer
-from refimpl.core import Array
 from refimpl.core.case import json_options
 from refimpl.core.description import describe
 
-from .errors import find_layer
-from .inspection import inspect
-from .settings import DEFAULTS, read_settings
-
-
-class Problem(BaseModel):
-    detail: str
+from .errors import REFUSALS, find_layer
+from .layer.api import QUERY
+from .layer.checking import check
+from .layer.puzzles import without_diagnosis
+from .layer.slopes import numbers
+from .layer.state import open_page
+from .limits import check_answer
+from .visitors import CurrentVisitor
 
 
 class OptionInfo(BaseModel):
@@ -64,14 +63,17 @@ class RunInfo(BaseModel):
     check: dict[str, Any]
 
 
-router = APIRouter(prefix="/api", responses={400: {"model": Problem}, 404: {"model": Problem}})
-_QUERY = [{"name": name, "in": "query", "schema": {"type": "string"}} for name in DEFAULTS]
+class FileInfo(BaseModel):
+    version: int
+
+
+router = APIRouter(prefix="/api", responses=REFUSALS)
 
 
 @router.get("/layers")
 def list_layers() -> list[LayerInfo]:
     """Every layer."""
-    return [_layer_info(cls) for cls in LAYERS.values()]
+    return [_layer_info(cls) for cls in [*LAYERS.values()]]
 
 
 @router.get("/layers/{name}")
@@ -80,28 +82,37 @@ def get_layer(name: str) -> LayerInfo:
     return _layer_info(find_layer(name))
 
 
-@router.get("/layers/{name}/run", openapi_extra={"parameters": _QUERY})
-def run_layer(name: str, request: Request) -> RunInfo:
+@router.get("/layers/{name}/run", openapi_extra=QUERY)
+async def run_layer(name: str, request: Request, visitor: CurrentVisitor) -> RunInfo:
     """The numbers of the page /layers/{name}, for the same query. Options go by their own names."""
-    found = inspect(read_settings(find_layer(name), request.query_params))
-    return RunInfo(
-        layer=found.run.layer.name,
-        options=json_options(found.run.layer.options),
-        backend=found.run.backend,
-        backward_backend=found.run.backward_backend,
-        arrays={
-            each.key: ArrayInfo(
-                name=each.name, shape=list(each.array.shape), values=_values(each.array)
-            )
-            for group in found.groups.values()
-            for each in group
-        },
-        check=found.report.to_dict(),
-    )
+    page = await open_page(request, name, request.query_params.multi_items(), visitor)
+    found = page.found
+    check_answer(sum(each.array.size for each in found.arrays))
+
+    def work() -> RunInfo:
+        report = check(found)
+        return RunInfo(
+            layer=found.run.layer.name,
+            options=json_options(found.run.layer.options),
+            backend=found.run.backend,
+            backward_backend=found.run.backward_backend,
+            arrays={
+                each.key: ArrayInfo(
+                    name=each.name, shape=list(each.array.shape), values=numbers(each.array)
+                )
+                for each in found.arrays
+            },
+            check=(without_diagnosis(report) if page.secret else report).to_dict(),
+        )
+
+    return await page.run(page.lanes.checks, work)
 
 
-def _values(array: Array) -> list[float | str]:
-    return [float(value) if np.isfinite(value) else str(value) for value in array.ravel()]
+@router.get("/page/layer-file", tags=["page"])
+async def get_layer_file(request: Request) -> FileInfo:
+    """How many times the file of `refimpl serve --layers` has changed."""
+    file = request.app.state.layer_file
+    return FileInfo(version=file.version if file else 0)
 
 
 def _layer_info(cls: type[Layer]) -> LayerInfo:

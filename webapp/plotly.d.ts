@@ -1,5 +1,6 @@
-/** The part of plotly.js that the pages use. It is loaded by a script tag. */
+/** The part of plotly.js that the pages use. static/plots.js loads it. */
 declare const Plotly: {
   newPlot(element: Element, data: object[], layout: object, config: object): Promise<unknown>;
+  react(element: Element, data: object[], layout: object, config: object): Promise<unknown>;
   purge(element: Element): void;
 };

@@ -1,29 +1,39 @@
 """refimpl serve"""
 
 import socket
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from refimpl.core import LAYERS, InputError
-from refimpl.core.usercode import load_layers
+from refimpl.core import Case, InputError
 
 
 def serve(
     host: Annotated[str, typer.Option(help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
     layers: Annotated[
-        Path | None, typer.Option(metavar="FILE.py", help="Add the layers that a file defines.")
+        Path | None,
+        typer.Option(metavar="FILE.py", help="Add a file's layers, and follow its changes."),
+    ] = None,
+    case_file: Annotated[
+        Path | None,
+        typer.Option("--open", metavar="CASE", help="Show a case file beside the reference."),
     ] = None,
 ) -> None:
     """Show each layer's activations, gradients and gradient check in a browser."""
     import uvicorn
 
     from webapp import create_app
+    from webapp.layer.settings import OPENED, case_url
+    from webapp.limits import check_work
+    from webapp.watching import LayerFile
 
-    if layers:
-        LAYERS.update(load_layers(layers))
+    layer_file = LayerFile(layers) if layers else None
+    opened = Case.load(case_file) if case_file else None
+    if opened:
+        check_work(opened.layer, opened.inputs)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family)
@@ -31,10 +41,13 @@ def serve(
         raise InputError(
             f"cannot listen on {host}, port {port}: {error}. Try another --port or --host."
         ) from error
-    server = uvicorn.Server(uvicorn.Config(create_app(), log_level="warning"))
+    server = uvicorn.Server(uvicorn.Config(create_app(layer_file, opened), log_level="warning"))
     address = f"[{host}]" if family == socket.AF_INET6 else host
-    print(
-        f"refimpl is at http://{address}:{listener.getsockname()[1]}/  (Ctrl+C stops it)",
-        flush=True,
-    )
+    page = case_url(opened, OPENED) if opened else "/"
+    url = f"http://{address}:{listener.getsockname()[1]}{page}"
+    print(f"refimpl is at {url}  (Ctrl+C stops it)", flush=True)
+    if layer_file:
+        layer_file.watch()
+    # A click needs the interpreter many times, and each time waits this long for a busy thread.
+    sys.setswitchinterval(0.0005)
     server.run([listener])

@@ -3,6 +3,7 @@
 import importlib
 import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -109,14 +110,16 @@ def check_layer(
         return latest[0].backward(*upstream)  # the checker always runs forward just before
 
     names = [name for name, _ in described]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FallbackWarning)  # the report has a note instead
+    asked = first.requested_backend
+    fell_back = {first.backend, first.backward_backend} != {asked}
+    # The filters belong to all threads, so they are touched only when a warning is sure to come.
+    quiet = warnings.catch_warnings(action="ignore", category=FallbackWarning)
+    with quiet if fell_back and asked == "cupy" else nullcontext():  # the report has a note instead
         timed = with_deadline(forward, seconds)
         report = _check(timed, backward, arrays, Bridge(), names, seed, grad_outputs, max_elements)
     # A layer gives None only for what has no gradient, such as running statistics.
     notes = [note for note in report.notes if not note.startswith("not checked")]
-    asked = first.requested_backend
-    if {first.backend, first.backward_backend} != {asked}:
+    if fell_back:
         ran = f"forward ran on {first.backend} and backward on {first.backward_backend}"
         notes.append(f"{layer.name} lacks a {asked} version, so {ran}")
     return replace(report, notes=tuple(notes))

@@ -4,23 +4,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fastapi.testclient import TestClient
 
 import refimpl
 from refimpl.core.options import as_text, options_of
 from refimpl.core.usercode import load_layers
 from refimpl.faults import FAULTS
 from tests.support import student
-from webapp import create_app
 
 
-@pytest.fixture(scope="module")
-def client():
-    return TestClient(create_app())
-
-
-def verdict_of(page):
-    return re.search(r'id="verdict".*?class="verdict (\w+)"', page.text, re.S)[1]
+def verdict_of(client, page):
+    """From the part that the page asks for once it is drawn."""
+    check = client.get(page.url.copy_with(path=f"{page.url.path}/check"))
+    return re.search(r'data-into="verdict".*?class="verdict (\w+)"', check.text, re.S)[1]
 
 
 def test_the_api_lists_every_layer(client):
@@ -36,8 +31,10 @@ def test_the_home_page_links_to_every_layer_and_to_no_other_host(client):
 
 def test_every_layer_has_a_page_that_passes(client, cls):
     page = client.get(f"/layers/{cls.__name__.lower()}")
-    assert (page.status_code, verdict_of(page)) == (200, "pass")
-    assert page.text.count("<math") == len(cls.forward_formulas) + len(cls.backward_formulas)
+    assert (page.status_code, verdict_of(client, page)) == (200, "pass")
+    assert page.text.partition('id="formulas"')[2].count("<math") == len(
+        cls.forward_formulas
+    ) + len(cls.backward_formulas)
     assert not re.search(r"<m[io]>\\", page.text), "a LaTeX command was not understood"
     for version in ("forward_loops", "backward_loops", "forward_vectorized", "backward_vectorized"):
         assert f"<code>{getattr(cls, version).__name__}</code>" in page.text
@@ -73,12 +70,12 @@ def test_every_fault_has_a_page(client, name):
     fault = FAULTS[name]
     page = client.get(f"/layers/{fault.layer.__name__}?fault={name}")
     assert fault.explanation in html.unescape(page.text)
-    assert fault.direction == "forward" or verdict_of(page) == "fail"
+    assert fault.direction == "forward" or verdict_of(client, page) == "fail"
 
 
 def test_index_mode_has_a_page_without_a_backward_pass(client):
     page = client.get("/layers/SequenceMax?output_max_index=true")
-    assert (verdict_of(page), "no backward pass" in page.text) == ("inconclusive", True)
+    assert (verdict_of(client, page), "no backward pass" in page.text) == ("inconclusive", True)
 
 
 @pytest.mark.parametrize("route", ["/layers/{}?{}", "/api/layers/{}/run?{}"], ids=["page", "api"])
@@ -126,9 +123,9 @@ def test_a_visitors_text_stays_text(client, url):
 def test_a_users_layers_get_pages(client, registry):
     registry.update(load_layers(Path(student.__file__)))
     page = client.get("/layers/Cube?option.seed=5&seed=1&input=random")
-    assert verdict_of(page) == "pass"
+    assert verdict_of(client, page) == "pass"
     assert "since it has no numpy version" in page.text
     assert "Cubes &lt;b&gt;each" in page.text
-    assert verdict_of(client.get("/layers/Square")) == "fail"
-    assert verdict_of(client.get("/layers/FixedWidth")) == "pass"  # a picture would not fit
+    assert verdict_of(client, client.get("/layers/Square")) == "fail"
+    assert verdict_of(client, client.get("/layers/FixedWidth")) == "pass"  # a picture would not fit
     assert "student.py, line 32" in client.get("/layers/Broken").text

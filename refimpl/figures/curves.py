@@ -1,0 +1,87 @@
+"""Curves: a function with its tangent and secant, error against step, and an activation."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from refimpl.core import Array
+
+from .heatmaps import INK, Spec, blank_layout
+
+FORWARD, BACKWARD, SECANT = "#0b7a6b", "#7a3fb0", "#c2570c"
+_PRECISIONS = {"float32": ("#b2182b", "square"), "float64": ("#2166ac", "circle")}
+
+
+def tangent_figure(positions: Array, curve: Array, x: float, slope: float, name: str) -> Spec:
+    """A function that is 0 at x, and the line of this slope through there.
+
+    The last trace is an empty secant, for whoever knows the step.
+    """
+    ends = positions[[0, -1]]
+    known = curve[np.isfinite(curve)]
+    low, high = known.min(initial=0), known.max(initial=0)
+    spare = (high - low) / 8 or 1
+    with np.errstate(invalid="ignore"):
+        tangent = slope * (ends - x)
+    traces = [
+        _line("L", positions, curve, FORWARD, width=5),
+        _line("tangent: backward", ends, tangent, BACKWARD, dash="dash"),
+        _line("", np.array([x]), np.zeros(1), INK) | {"mode": "markers", "showlegend": False},
+        _line("secant", ends[:0], ends[:0], SECANT) | {"mode": "lines+markers"},
+    ]
+    across, up = {"range": _listed(ends)}, {"range": _listed(np.array([low - spare, high + spare]))}
+    return _chart(traces, _axis(name) | across, _axis("change in L") | up)
+
+
+def error_figure(steps: Array, errors: Mapping[str, Array]) -> Spec:
+    """One curve for each precision. Rounding lifts its left end, and curvature its right."""
+    traces = []
+    for precision, error in errors.items():
+        colour, symbol = _PRECISIONS[precision]
+        # A logarithmic axis has no 0, so an exact result lies on the floor.
+        trace = _line(precision, steps, np.maximum(error, 1e-17), colour, width=1.5)
+        traces.append(trace | {"mode": "lines+markers", "marker": {"symbol": symbol, "size": 5}})
+    log = {"type": "log", "exponentformat": "power", "nticks": 7, "tickangle": 0}
+    return _chart(traces, _axis("step h") | log, _axis("error") | log)
+
+
+def activation_figure(positions: Array, curve: Array, x: Array, y: Array, forward: bool) -> Spec:
+    """An activation, or else its slope, with a dot for each of the cells (x, y)."""
+    colour = FORWARD if forward else BACKWARD
+    dots = {
+        "size": 9 if x.size < 100 else 4,
+        "color": "white",
+        "line": {"color": INK, "width": 1.5},
+    }
+    traces = [
+        _line("the function" if forward else "its slope", positions, curve, colour, width=4),
+        _line("the cells of x", x, y, INK) | {"mode": "markers", "marker": dots},
+    ]
+    return _chart(traces, _axis("x"), _axis("y" if forward else "dx / dy"))
+
+
+def _line(name: str, x: Array, y: Array, colour: str, **style: object) -> Spec:
+    return {
+        "type": "scatter", "mode": "lines", "name": name, "x": _listed(x), "y": _listed(y),
+        "line": {"color": colour, "width": 2, **style}, "marker": {"color": colour, "size": 8},
+        "hovertemplate": "%{x:.4~g}, %{y:.4~g}<extra></extra>",
+    }  # fmt: skip
+
+
+def _listed(array: Array) -> list[float | None]:
+    """For JSON, in which None leaves a gap."""
+    return [value if np.isfinite(value) else None for value in np.asarray(array, float).tolist()]
+
+
+def _axis(title: str) -> Spec:
+    return {
+        "title": {"text": title, "standoff": 4}, "gridcolor": "#ebebe7", "zerolinecolor": "#c9cbc6",
+        "fixedrange": True, "automargin": True,
+    }  # fmt: skip
+
+
+def _chart(traces: list[Spec], across: Spec, up: Spec) -> Spec:
+    legend = {"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom"}
+    layout = {"xaxis": across, "yaxis": up, "showlegend": True, "legend": legend}
+    margin = {"l": 52, "r": 8, "t": 26, "b": 36}
+    return {"data": traces, "layout": blank_layout() | layout | {"margin": margin}}

@@ -1,0 +1,61 @@
+"""A visitor's own numbers: from the bytes of an upload to the link that shows them."""
+
+import re
+from collections.abc import Sequence
+from urllib.parse import quote, urlencode
+
+from pydantic import BaseModel
+
+from refimpl.core.arrays import is_float
+
+from ..tables import Numbers
+from ..uploads import is_case, is_image, read_array, read_case, read_image
+from ..visitors import Visitor
+from .arrays import Shown
+from .settings import Upload, open_case
+
+IMAGE_SIDE = 28  # an image is scaled down to this, so that its cells can be traced and checked
+_LONGEST_IN_A_LINK = 1_000  # characters
+
+
+class Brought(BaseModel):
+    url: str
+    notes: list[str]
+
+
+def bring(
+    raw: bytes, name: str, into: Shown, query: Sequence[tuple[str, str]], visitor: Visitor
+) -> Brought:
+    """A case file stands for itself. Anything else replaces one array of the page."""
+    if is_case(raw):
+        return Brought(url=open_case(visitor, read_case(raw)), notes=[])
+    picture = is_image(raw)
+    if picture:
+        planes = read_image(raw, IMAGE_SIDE)
+        size = " × ".join(map(str, planes.shape[1:]))
+        numbers = Numbers(2 * planes - 1, (f"The image is scaled to {size}, and to [−1, 1].",))
+    else:
+        numbers = read_array(raw)
+    array = numbers.array
+    if into.kind == "mask" and not picture and array.size and not array.any():
+        array = array.astype(bool)
+
+    # A small table goes into the link itself, which can then be shared.
+    value = ""
+    if array.ndim and 0 < array.size < _LONGEST_IN_A_LINK and not picture:
+        plain = array.dtype.itemsize == 8 or not is_float(array.dtype)
+        value = re.sub(r" |\.0\b", "", str(array.astype(float).tolist())) * plain
+    if not 0 < len(value) <= _LONGEST_IN_A_LINK or array.dtype == bool:
+        value = "@" + visitor.put(Upload(array, picture), array.nbytes)
+
+    earlier = re.compile(rf"\s*({re.escape(into.name)}|{re.escape(into.key)})\s*[\[=]")
+    kept = [
+        (key, text)
+        for key, text in query
+        if key not in ("into", "cell", "slice", "write")
+        and not (key == "edit" and earlier.match(text))
+    ]
+    link = urlencode([*kept, ("edit", f"{into.name}={value}")], safe="[],=@")
+    shape = " × ".join(map(str, array.shape)) or "one number"
+    notes = [f"{into.name} is now yours: {shape}.", *numbers.notes]
+    return Brought(url=f"/layers/{quote(name)}?{link}", notes=notes)

@@ -1,0 +1,85 @@
+"""The gradient check of a page, and its maps."""
+
+import timeit
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from refimpl import Report, check_layer
+from refimpl.gradcheck.report import GradientReport
+
+from .arrays import Shown, find_array, gradient_of
+from .cases import COMFORTABLE
+from .grids import BLANK, KINK, UNSURE, WRONG, Grid, Slices, grid, largest, marks_of
+from .inspection import Inspection, quickest_backend
+
+CHECK_SECONDS = 15
+_FULL_CHECK_SECONDS = 1.5  # of forward passes, for one input
+
+
+@dataclass(frozen=True)
+class CheckedGradient:
+    report: GradientReport
+    shown: Shown
+    grids: tuple[Grid, ...]  # what backward gave, finite differences, and the difference
+
+
+def check(found: Inspection) -> Report:
+    return found.once("check", _check_quickly)
+
+
+def checked_gradients(found: Inspection, report: Report, slices: Slices) -> list[CheckedGradient]:
+    checked = []
+    for each in report.gradients:
+        given = find_array(f"input.{each.index}", found.arrays)
+        shown = gradient_of(given, each.maps.analytic if each.maps else given.array)
+        checked.append(CheckedGradient(each, shown, _grids(each, shown, slices)))
+    return checked
+
+
+def _grids(report: GradientReport, shown: Shown, slices: Slices) -> tuple[Grid, ...]:
+    maps = report.maps
+    if maps is None or not maps.analytic.size:
+        return ()
+    unknown, excused = np.isnan(maps.numeric), maps.kinks & ~maps.wrong
+    with np.errstate(invalid="ignore"):
+        error = np.abs(maps.analytic - maps.numeric)
+    limit = largest(maps.analytic, maps.numeric)
+    vague = maps.error_bar > np.abs(np.nan_to_num(maps.numeric)).mean() / 2
+    unsure = (report.verdict == "inconclusive") & (vague | (unknown & (not report.sampled)))
+    marks = marks_of({WRONG: maps.wrong, UNSURE: unsure, KINK: excused})
+    blanks = marks_of({WRONG: maps.wrong, UNSURE: unsure, KINK: excused, BLANK: unknown})
+    # On a scale of at least the error bars, so that a pass looks pale.
+    worst = largest(np.fmax(error, maps.error_bar)[~excused])
+    return (
+        grid(shown, slices, title="backward", limit=limit, marks=marks),
+        grid(shown, slices, maps.numeric, "finite differences", limit, marks_of({BLANK: unknown})),
+        grid(shown, slices, np.where(excused, 0, error), "difference", worst, blanks, "size"),
+    )
+
+
+def _check_quickly(found: Inspection) -> Report:
+    asked = found.settings.backend
+    if not found.differentiable:
+        return Report((), obstacle=found.no_gradient)
+    if quickest_backend(found) != asked:
+        report = _check(found, "numpy")
+        if report.verdict == "pass":
+            note = f"{asked} gave the same results as numpy, which took the steps"
+            return replace(report, notes=(*report.notes, note))
+    return _check(found, asked)
+
+
+def _check(found: Inspection, backend: str) -> Report:
+    """Element by element, so that the maps are whole, unless the layer is too slow for that."""
+    layer, case = found.run.layer, found.case
+    one_pass = min(
+        timeit.repeat(lambda: layer.forward(*case.inputs, backend=backend), number=1, repeat=3)
+    )
+    finite = all(np.isfinite(each.array).all() for each in found.group("grad_output"))
+    return check_layer(
+        layer, case.inputs, backend, found.settings.seed,
+        grad_outputs=case.grad_outputs if finite else None,
+        max_elements=min(int(_FULL_CHECK_SECONDS / one_pass), 2 * COMFORTABLE),
+        seconds=CHECK_SECONDS,
+    )  # fmt: skip

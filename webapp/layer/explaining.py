@@ -1,0 +1,218 @@
+"""The answer to a click: the arithmetic of a cell, what an input affects, or one step of a pass."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup, escape
+from pydantic import BaseModel
+
+from refimpl import RefimplError, explain
+from refimpl.core import InputError
+from refimpl.core.backends import Direction
+from refimpl.tracing import Explanation, Place, Trace, estimate_work
+
+from .. import limits
+from ..markup import short_path
+from ..rendering import fragment
+from ..work import explained
+from .arrays import Index, Shown, cell_name, find_cell
+from .grids import BLANK, Slices, grid, largest, marks_of
+from .inspection import TRACE, Inspection
+from .slopes import Number, numbers
+
+_MOST_TERMS = 60
+_MOST_LINKS = 24  # to the affected cells of one array
+_CELL = re.compile(r"\b(\w+(?:\[\d+\](?=\[))?)(\[\d+(?:, \d+)*\])?")
+
+
+class CellInfo(BaseModel):
+    """`lit` has, for each array, the flat indices of the cells that were read or are affected."""
+
+    key: str
+    index: list[int]
+    value: Number
+    html: str
+    text: str = ""
+    lit: dict[str, list[int]] = {}
+    lines: list[str] = []
+    writes: dict[str, int] = {}  # of each pass that can be stepped through
+
+
+class WriteInfo(CellInfo):
+    label: str
+    statement: str
+    grids: list[dict[str, Any]]  # the pass's results so far
+
+
+@dataclass(frozen=True)
+class Traced:
+    """The trace of a page, or else why it has none."""
+
+    trace: Trace | None
+    steps: int
+    obstacle: str = ""
+    writes: dict[str, int] = field(default_factory=dict)
+
+
+def traced(found: Inspection) -> Traced:
+    return found.once(TRACE, _trace)
+
+
+def first_cell(found: Inspection) -> str:
+    """What is explained before the first click: a gradient that is not 0, with few terms."""
+    shown = (found.group("grad_input") or found.group("output"))[0]
+    array = shown.array
+    if not array.size:
+        return ""
+    plane = tuple(n // 2 if n > 12 else min(1, n - 1) for n in array.shape[-2:])
+    index = (0,) * (array.ndim - 2) + plane
+    if array[index] == 0:
+        index = tuple(map(int, np.unravel_index(np.argmax(array != 0), array.shape)))
+    return cell_name(shown.name, index)
+
+
+def click(found: Inspection, cell: str) -> CellInfo:
+    shown, index = find_cell(cell, found.arrays)
+    whole = traced(found)
+    info = CellInfo(
+        key=shown.key, index=list(index), value=numbers(shown.array[index])[0], html="",
+        writes=whole.writes,
+    )  # fmt: skip
+    given = shown.group in ("input", "grad_output")
+    try:
+        if whole.trace and given:
+            return _affected(info, found, whole.trace.affects(shown.key, index))
+        if whole.trace:
+            explanation = whole.trace.explain(shown.key, index, _MOST_TERMS)
+        elif needs_a_run(found, cell):
+            explanation = explain(found.case, shown.key, index, most=_MOST_TERMS)
+        else:
+            raise InputError(whole.obstacle)
+    except RefimplError as error:
+        return info.model_copy(update={"html": fragment("untraced", str(error))})
+    disputed = _disputed(shown, index, explanation.value)
+    return info.model_copy(update=_explained(found, explanation, disputed))
+
+
+def needs_a_run(found: Inspection, cell: str) -> bool:
+    """Whether the case is too long to trace whole, but its loops can be run for this one cell."""
+    whole = traced(found)
+    computed = find_cell(cell, found.arrays)[0].group not in ("input", "grad_output")
+    return computed and limits.TRACE_STEPS < whole.steps <= limits.CELL_STEPS
+
+
+def write(found: Inspection, which: str, slices: Slices) -> WriteInfo:
+    """`which` is forward:12 or the like, counted from 1."""
+    whole = traced(found)
+    if whole.trace is None:
+        raise InputError(whole.obstacle)
+    name, _, count = which.partition(":")
+    if not (count.isdecimal() and len(count) < 10 and 0 < int(count) <= whole.writes.get(name, 0)):
+        passes = " and ".join(f"{name}:1 to {name}:{n}" for name, n in whole.writes.items())
+        raise InputError(f"there is no write {which[:30]!r}. They run from {passes}.")
+    direction: Direction = "forward" if name == "forward" else "backward"
+    explanation = whole.trace.write(direction, int(count) - 1, _MOST_TERMS)
+    so_far = whole.trace.written(direction, int(count))
+    return WriteInfo(
+        key=explanation.name,
+        index=list(explanation.index),
+        value=numbers(explanation.value)[0],
+        label=explanation.steps[0].label,
+        statement=_line(whole.trace.line_of(direction, int(count) - 1)),
+        writes=whole.writes,
+        grids=[
+            grid(
+                shown, slices, array.data, limit=largest(shown.array),
+                marks=marks_of({BLANK: np.ma.getmaskarray(array)}),
+            ).as_json()
+            for shown in found.arrays
+            if (array := so_far.get(shown.key)) is not None
+        ],
+        **_explained(found, explanation, None),
+    )  # fmt: skip
+
+
+def _trace(found: Inspection) -> Traced:
+    steps = found.operations
+    try:
+        if steps <= limits.CELL_STEPS:  # or else even the estimate is not worth its time
+            steps = explained(lambda: estimate_work(found.case))
+        if steps > limits.TRACE_STEPS:
+            obstacle = (
+                f"The loops would take about {steps:,} steps on these inputs, and the page "
+                f"traces up to {limits.TRACE_STEPS:,}. The layer's example has the same "
+                "arithmetic on fewer numbers."
+            )
+            return Traced(None, steps, obstacle)
+        trace = explained(lambda: Trace(found.case, limits.TRACE_STEPS))
+    except RefimplError as error:
+        return Traced(None, 0, str(error))
+    return Traced(trace, steps, "", {each: trace.count_writes(each) for each in trace.passes})
+
+
+def _explained(found: Inspection, cell: Explanation, disputed: float | None) -> dict[str, Any]:
+    by_name = {each.name: each for each in found.arrays}
+
+    def linked(formula: str) -> Markup:
+        """With each cell of the page as a link, in the colour of its pass."""
+
+        def link(match: re.Match[str]) -> str:
+            shown = by_name.get(match[1])
+            if shown is None or shown.array.ndim != (match[2] or "").count(",") + bool(match[2]):
+                return match[0]
+            return _link(shown, match[0])
+
+        return Markup(_CELL.sub(link, str(escape(formula))))
+
+    return {
+        "html": fragment("explanation", cell, linked, disputed),
+        "text": cell.text,
+        "lit": _flat(found, cell.reads),
+        "lines": list(map(_line, cell.lines)),
+    }
+
+
+def _affected(info: CellInfo, found: Inspection, places: list[Place]) -> CellInfo:
+    groups = []
+    for shown in found.arrays:
+        if indices := [index for key, index in places if key == shown.key]:
+            links = [_link(shown, cell_name(shown.name, index)) for index in indices[:_MOST_LINKS]]
+            groups.append((shown, len(indices), links))
+    return info.model_copy(
+        update={"html": fragment("affected", groups), "lit": _flat(found, places)}
+    )
+
+
+def _link(shown: Shown, cell: str) -> Markup:
+    side = "backward" if shown.group.startswith("grad") else "forward"
+    return Markup('<button class="cell {}" data-cell="{}">{}</button>').format(
+        side, cell, cell.replace(", ", ",")
+    )
+
+
+def _flat(found: Inspection, places: Iterable[Place]) -> dict[str, list[int]]:
+    indices: dict[str, list[Index]] = {}
+    for key, index in places:
+        indices.setdefault(key, []).append(index)
+    return {
+        each.key: np.ravel_multi_index(tuple(np.transpose(listed)), each.array.shape).tolist()
+        if each.array.ndim
+        else [0]
+        for each in found.arrays
+        if (listed := indices.get(each.key))
+    }
+
+
+def _disputed(shown: Shown, index: Index, by_the_loops: float) -> float | None:
+    """The page's value, if more than rounding parts it from that of the loops."""
+    value = float(shown.array[index])
+    share = {8: 1e-9, 4: 1e-4}.get(shown.array.dtype.itemsize, 2e-2)
+    agree = np.isclose(value, by_the_loops, 0, share * largest(shown.array), equal_nan=True)
+    return None if agree else value
+
+
+def _line(line: tuple[str, int]) -> str:
+    return f"{short_path(line[0])}:{line[1]}"

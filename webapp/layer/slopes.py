@@ -1,0 +1,78 @@
+"""The finite-difference view of one element."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from refimpl.core import Array, InputError, LimitError
+from refimpl.figures.curves import error_figure, tangent_figure
+from refimpl.gradcheck.profile import Finding, profile
+
+from .. import limits
+from .arrays import cell_name, find_array, find_cell
+from .cases import interpreted
+from .inspection import Inspection, quickest_backend
+
+Number = float | str  # NaN and the infinities are text
+
+
+class SecantsInfo(BaseModel):
+    below: list[Number]
+    above: list[Number]
+    slopes: list[Number]
+
+
+class SlopeInfo(BaseModel):
+    element: str
+    x: Number
+    claim: Number
+    finding: Finding
+    reason: str
+    steps: list[float]
+    secants: dict[str, SecantsInfo]
+    tangent_figure: dict[str, Any]
+    error_figure: dict[str, Any]
+
+
+def numbers(array: Array) -> list[Number]:
+    values = np.asarray(array, float).ravel().tolist()
+    return [value if np.isfinite(value) else str(value) for value in values]
+
+
+def slope(found: Inspection, cell: str) -> SlopeInfo:
+    """`cell` is of an input or of its gradient."""
+    shown, index = find_cell(cell, found.arrays)
+    if shown.group not in ("input", "grad_input"):
+        raise InputError(
+            "Finite differences nudge an input. Choose a cell of one, or of its gradient."
+        )
+    if not any(each.position == shown.position for each in found.group("grad_input")):
+        raise InputError(found.no_gradient or f"{shown.name} has no gradient, so it has no slope.")
+    backend = quickest_backend(found)
+    slow = interpreted(found.run.layer, backend)
+    most = limits.LOOP_OPERATIONS // 30 if slow else limits.OPERATIONS // 5
+    if found.operations > most:
+        raise LimitError(
+            f"This view takes some 200 passes, so it goes up to {most:,} operations a pass. "
+            f"This case has about {found.operations:,}."
+        )
+    along = profile(replace(found.case, layer=found.run.layer), shown.position, index, backend)
+    element = cell_name(find_array(f"input.{shown.position}", found.arrays).name, index)
+    with np.errstate(invalid="ignore"):
+        errors = {name: np.abs(each.slopes - along.claim) for name, each in along.secants.items()}
+    return SlopeInfo(
+        element=element,
+        x=numbers(along.x)[0],
+        claim=numbers(along.claim)[0],
+        finding=along.finding,
+        reason=along.reason,
+        steps=along.steps.tolist(),
+        secants={
+            name: SecantsInfo(**{field: numbers(array) for field, array in vars(each).items()})
+            for name, each in along.secants.items()
+        },
+        tangent_figure=tangent_figure(along.positions, along.curve, along.x, along.claim, element),
+        error_figure=error_figure(along.steps, errors),
+    )

@@ -1,0 +1,124 @@
+"""Further views of a case. Each is chosen by what the arrays are, and never by the layer's name."""
+
+import base64
+import io
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+from PIL import Image
+
+from refimpl.core import Array
+from refimpl.figures.curves import activation_figure
+from refimpl.figures.heatmaps import Spec
+
+from .arrays import Index, Shown
+from .grids import WRONG, Grid, grid, marks_of
+from .inspection import Inspection
+
+_MOST_DOTS = 400
+_MOST_PEAKS = 16
+
+
+@dataclass(frozen=True)
+class Peak:
+    plane: Index
+    places: tuple[Index, ...]  # in each heatmap
+    distance: float
+
+
+@dataclass(frozen=True)
+class Views:
+    curves: list[Spec]
+    heatmaps: list[Shown]
+    peaks: list[Peak]
+    iterations: list[Grid]
+    photograph: str  # a data: URL
+
+
+def views(found: Inspection) -> Views:
+    inputs = found.group("input")
+    heatmaps = [each for each in inputs if each.heatmap and each.array.ndim >= 2]
+    return Views(_curves(found), heatmaps, _peaks(heatmaps), _iterations(found), _colour(inputs[0]))
+
+
+def png(pixels: Array) -> str:
+    """A data: URL of (rows, columns, channels) in bytes."""
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "PNG")
+    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
+
+
+def _curves(found: Inspection) -> list[Spec]:
+    """An activation treats each element alone: it gives the same for it in any company."""
+    (x, *others), (y, *more) = found.group("input"), found.group("output")
+    if others or more or found.no_gradient or x.array.shape != y.array.shape or x.array.size < 2:
+        return []
+    every = max(x.array.size // _MOST_DOTS, 1)
+    cells, results = (each.array.ravel()[::every].astype(float) for each in (x, y))
+    reach = float(np.clip(1.1 * np.abs(cells[np.isfinite(cells)]).max(initial=0), 3, 1e30))
+    positions = reach * np.linspace(-1, 1, 241)
+    try:
+        run = found.run.layer.forward(np.concatenate([positions, cells]), backend="numpy")
+        slopes: Array = run.backward(np.ones(run.output.shape))[0]
+    except Exception:  # it needs its own shape, so it is no activation
+        return []
+    n = len(positions)
+    alone = run.output.shape == slopes.shape and np.allclose(
+        run.output[n:], results, rtol=0.02, atol=1e-6, equal_nan=True
+    )
+    if not alone or np.array_equal(run.output[:n], positions):
+        return []
+    return [
+        activation_figure(positions, values[:n], cells, values[n:], forward)
+        for values, forward in ((run.output, True), (slopes, False))
+    ]
+
+
+def _peaks(heatmaps: list[Shown]) -> list[Peak]:
+    if not heatmaps or len({each.array.shape for each in heatmaps}) > 1:
+        return []
+    *leading, rows, columns = heatmaps[0].array.shape
+    peaks = []
+    for plane, _ in zip(
+        np.ndindex(*leading), range(_MOST_PEAKS * bool(rows * columns)), strict=False
+    ):
+        scores = (np.nan_to_num(each.array[plane].astype(float), nan=-np.inf) for each in heatmaps)
+        places = tuple(divmod(int(each.argmax()), columns) for each in scores)
+        peaks.append(Peak(plane, places, float(np.hypot(*np.subtract(places[0], places[-1])))))
+    return peaks
+
+
+def _iterations(found: Inspection) -> list[Grid]:
+    """The winning class of each pixel, from a saved stack of scores that ends in the output."""
+    y = found.group("output")[0]
+    scored = any(each.axes[1:] == ("classes", "rows", "columns") for each in found.group("input"))
+    for saved in found.group("saved") if scored and y.array.ndim == 4 and y.array.size else ():
+        stack = saved.array
+        if stack.shape[1:] == y.array.shape and np.array_equal(stack[-1], y.array, equal_nan=True):
+            winners = stack[:, 0].astype(float).argmax(axis=1)
+            changes = [np.zeros(winners[0].shape, bool), *(a != b for a, b in pairwise(winners))]
+            return [
+                grid(
+                    replace(saved, key="", axes=("rows", "columns")), {}, winner,
+                    f"after {t}: {changed.sum()} changed" if t else "at the start",
+                    y.array.shape[1], marks_of({WRONG: changed & (changed.size <= 200)}), "class",
+                )
+                for t, (winner, changed) in enumerate(zip(winners, changes, strict=True))
+            ]  # fmt: skip
+    return []
+
+
+def _colour(first: Shown) -> str:
+    """Three channels of an image, as red, green and blue."""
+    shape = first.array.shape
+    if first.axes[-2:] != ("rows", "columns") or shape[-3:-2] != (3,) or min(shape[-2:]) < 12:
+        return ""
+    if not first.array.size:
+        return ""
+    planes = np.nan_to_num(
+        first.array.reshape(-1, *shape[-3:])[0, :, :512, :512].astype(np.float32)
+    )
+    low, high = float(planes.min()), float(planes.max())
+    scaled = (planes.astype(float) - low) / (high - low or 1)
+    return png((255 * scaled).round().astype(np.uint8).transpose(1, 2, 0))

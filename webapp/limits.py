@@ -1,0 +1,126 @@
+"""What one request may ask of the server. Each is checked before the work starts.
+
+docs/visualizer.md states them. ResNet-18's layers, on one 224×224 image, are inside them all.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from refimpl import Layer
+from refimpl.core import Array, LimitError, Shape
+from refimpl.core.errors import about
+from refimpl.core.inputs import spread
+from refimpl.core.options import options_of
+
+MB = 2**20
+
+UPLOAD_BYTES = 32 * MB
+TABLE_BYTES = 2 * MB
+PIXELS = 50_000_000  # of an uploaded image, before it is scaled down
+
+DRAWN_ELEMENTS = 20_000  # in an array that the page draws at random
+ELEMENTS = 4_000_000  # in any array
+CASE_ELEMENTS = 12_000_000  # in all the inputs, outputs and saved arrays of a case
+ANSWER_ELEMENTS = 500_000  # that are sent as JSON
+LONGEST_AXIS = 65_536
+MOST_AXES = 8
+MOST_INPUTS = 64
+LARGEST_SIZE = 16  # of a stride, kernel, count of iterations and the like
+
+WINDOWED = 64_000_000  # elements times the area of the window that slides over them
+OPERATIONS = 5_000_000_000
+LOOP_OPERATIONS = 3_000_000  # for interpreted loops
+TRACE_STEPS = 150_000  # of the loops, for a trace of both passes
+CELL_STEPS = 500_000  # for a run that explains just one cell
+
+_ADVICE = "The Python API has no such limit."
+
+
+def check_option(cls: type[Layer], name: str, value: object) -> object:
+    """The checked value, unless it is a size that would mean too much work."""
+    option = options_of(cls)[name]
+    with about(cls.__name__):
+        value = option.check(value)
+    is_size = option.least is not None and option.least >= 0 and isinstance(value, int | tuple)
+    if is_size and np.max(np.asarray(value), initial=0) > LARGEST_SIZE:
+        raise LimitError(
+            f"{cls.__name__}: {name} is {value}, but the web app goes up to {LARGEST_SIZE}. "
+            + _ADVICE
+        )
+    return value
+
+
+def check_shape(name: str, shape: Shape) -> None:
+    # An empty array may be too long as well: its other axes are still looped over.
+    if math.prod(n or 1 for n in shape) > ELEMENTS:
+        limit = f"{ELEMENTS:,} elements in an array"
+    elif max(shape, default=0) > LONGEST_AXIS:
+        limit = f"{LONGEST_AXIS:,} along an axis"
+    elif len(shape) > MOST_AXES:
+        limit = f"{MOST_AXES} axes"
+    else:
+        return
+    raise LimitError(f"{name} has shape {shape}, but the web app goes up to {limit}. {_ADVICE}")
+
+
+def check_work(layer: Layer, inputs: Sequence[Array | None]) -> int:
+    """Refuse a case that is too large. Otherwise, about how many operations a pass takes."""
+    _refuse(len(inputs), MOST_INPUTS, "inputs")
+    for name, value in layer.options.items():
+        check_option(type(layer), name, value)
+    with about(layer.name):
+        arrays, plan = layer.prepare(inputs)
+        described = spread(layer.declared_inputs(), len(arrays))
+        given = [(*each, a) for each, a in zip(described, arrays, strict=True) if a is not None]
+        results = {name: tuple(shape) for name, shape in plan.shapes.items() if shape is not None}
+        shapes = {name: array.shape for name, _, array in given} | results
+        for name, shape in shapes.items():
+            check_shape(name, shape)
+        _refuse(sum(map(math.prod, shapes.values())), CASE_ELEMENTS, "elements in all")
+
+        first = given[0][2].size
+        result = max(map(math.prod, results.values()), default=first)
+        axes = {axis: n for _, each, array in given for axis, n in each.lengths(array)}
+        area = _window_area(layer.options, axes)
+        windowed = max(first, result) * area
+        _refuse(windowed, WINDOWED, "elements in all its windows")
+        # A product of (m, n) and (n, k) takes mnk steps: the root of mn · nk · mk.
+        *_, a, b = [0, *sorted(array.size for *_, array in given)]
+        elementwise = len({shape for shape in shapes.values() if math.prod(shape) >= a}) == 1
+        products = 0 if elementwise else math.isqrt(a * b * result * area)
+        _refuse(products, OPERATIONS, "multiplications")
+    return max(windowed, products)
+
+
+def check_loops(operations: int) -> None:
+    if operations > LOOP_OPERATIONS:
+        raise LimitError(
+            f"the loops would take about {operations:,} operations, and the web app goes up to "
+            f"{LOOP_OPERATIONS:,}. Use the numpy backend, or smaller inputs."
+        )
+
+
+def check_answer(elements: int) -> None:
+    if elements > ANSWER_ELEMENTS:
+        raise LimitError(
+            f"these arrays have {elements:,} elements, and an answer in JSON goes up to "
+            f"{ANSWER_ELEMENTS:,}. Download the case file instead."
+        )
+
+
+def _window_area(options: Mapping[str, object], axes: Mapping[str, int]) -> int:
+    """From the axes and the options that are named after a kernel."""
+    area = math.prod(n for axis, n in axes.items() if axis.startswith("kernel"))
+    for name, value in options.items():
+        if name.startswith("kernel") and isinstance(value, int | tuple):
+            area *= value**2 if isinstance(value, int) else math.prod(value)
+    return max(area, 1)
+
+
+def _refuse(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise LimitError(
+            f"this case has about {count:,} {what}, but the web app goes up to {limit:,}. {_ADVICE}"
+        )

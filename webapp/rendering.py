@@ -1,0 +1,56 @@
+"""From templates to responses."""
+
+from pathlib import Path
+
+from fastapi import Request, Response
+from fastapi.templating import Jinja2Templates
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from refimpl import LAYERS, figures
+from refimpl.core.description import Description, describe
+from refimpl.tracing.explanation import show_number
+
+from . import markup
+
+
+def sentence(text: str) -> str:
+    """A message with a capital, unless it begins with a name such as x or kernel_size."""
+    words = ("a ", "an ", "the ", "there ", "this ", "that ", "these ", "it ", "its ", "line ")
+    return text[0].upper() + text[1:] if text.startswith(words) else text
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("s", 1), ("ms", 1e-3)):
+        if seconds >= 0.9995 * size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds * 1e6:.3g} µs"
+
+
+_environment = Environment(
+    loader=FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_environment.filters.update(
+    formula=markup.formula, prose=markup.prose, listings=markup.listings, kernels=markup.kernels,
+    sentence=sentence, duration=duration, number=show_number,
+)  # fmt: skip
+_environment.tests.update(defining=markup.defines)
+_environment.globals.update(figures=figures)
+_templates = Jinja2Templates(env=_environment)
+
+
+def fragment(macro: str, *arguments: object) -> str:
+    """One macro of explanation.html."""
+    return str(getattr(_environment.get_template("explanation.html").module, macro)(*arguments))
+
+
+def render(request: Request, template: str, status: int = 200, **context: object) -> Response:
+    """A page that extends base.html, or a part of one."""
+    families: dict[str, list[Description]] = {}
+    for layer in sorted(map(describe, [*LAYERS.values()]), key=lambda each: each.family != "yours"):
+        families.setdefault(layer.family, []).append(layer)
+    common = {"families": families, "layer_file": request.app.state.layer_file}
+    return _templates.TemplateResponse(request, template, common | context, status)

@@ -1,0 +1,96 @@
+/** How a number looks: its colour, and its digits. */
+
+/** @typedef {"signed" | "size" | "count" | "class"} Scale */
+
+// Blue to red through white stays distinct under the common kinds of colour blindness.
+const STOPS = {
+  signed: ["#2166ac", "#8fc2dd", "#f4f4f2", "#f3a481", "#b2182b"],
+  size: ["#f4f4f2", "#3b3358"],
+  count: ["#eceee9", "#7d8a80"],
+};
+const CLASSES = ["#cfe3f2", "#e69f00", "#009e73", "#0072b2", "#cc79a7", "#f0e442", "#d55e00", "#555555"];
+const NOT_FINITE = [31, 36, 48];
+const SHADES = 255;
+
+/** @param {string} hex */
+function rgb(hex) {
+  return [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
+}
+
+/** @param {string[]} stops */
+function blend(stops) {
+  return Array.from({ length: SHADES }, (_, shade) => {
+    const position = (shade / (SHADES - 1)) * (stops.length - 1);
+    const below = Math.min(Math.floor(position), stops.length - 2);
+    const [from, to] = [rgb(stops[below]), rgb(stops[below + 1])];
+    return from.map((channel, c) => Math.round(channel + (to[c] - channel) * (position - below)));
+  });
+}
+
+const PALETTES = { signed: blend(STOPS.signed), size: blend(STOPS.size), count: blend(STOPS.count) };
+
+/**
+ * Red, green and blue.
+ * @param {number} value
+ * @param {Scale} scale
+ * @param {number} limit the size at which the scale ends
+ */
+export function colourOf(value, scale, limit) {
+  if (!Number.isFinite(value)) {
+    return NOT_FINITE;
+  }
+  if (scale === "class") {
+    return rgb(CLASSES[value % CLASSES.length]);
+  }
+  const share = limit ? value / limit : 0;
+  const position = scale === "signed" ? (share + 1) / 2 : share;
+  return PALETTES[scale][Math.round(Math.min(Math.max(position, 0), 1) * (SHADES - 1))];
+}
+
+/** @param {number[]} colour */
+export function isDark([red, green, blue]) {
+  return 0.3 * red + 0.59 * green + 0.11 * blue < 128;
+}
+
+/** @param {"signed" | "size"} scale */
+export function gradientOf(scale) {
+  return `linear-gradient(90deg, ${STOPS[scale]})`;
+}
+
+/**
+ * A number from JSON, where NaN and the infinities are text.
+ * @param {number | string} value
+ */
+export function fromJson(value) {
+  return typeof value === "number" ? value : Number(value.replace("inf", "Infinity"));
+}
+
+/**
+ * @param {number} value
+ * @param {number} digits
+ */
+export function format(value, digits) {
+  if (!Number.isFinite(value)) {
+    return String(value).replace("Infinity", "inf");
+  }
+  const rounded = Number(value.toPrecision(digits));
+  const plain = rounded === 0 || (Math.abs(rounded) >= 1e-3 && Math.abs(rounded) < 1e6);
+  return plain ? String(rounded) : rounded.toExponential().replace("e+", "e");
+}
+
+/**
+ * The number in at most so many characters, a point counting as half, or "" if it will not fit.
+ * @param {number} value
+ * @param {number} room
+ */
+export function abbreviate(value, room) {
+  const forms = Number.isInteger(value) ? [format(value, 6)] : [];
+  for (const digits of [3, 2, 1]) {
+    const text = format(value, digits);
+    forms.push(text, text.replace(/^(-?)0\./, "$1."));
+  }
+  if (Math.abs(value) < 0.01) {
+    forms.push("≈0");
+  }
+  return forms.find((text) => text.length - (text.match(/[.-]/g)?.length ?? 0) / 2 <= room) ?? "";
+}

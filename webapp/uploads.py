@@ -1,0 +1,163 @@
+"""Reading what a visitor sends: images, arrays, tables and case files. Nothing in them is run."""
+
+import io
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from fastapi import HTTPException, Request
+from PIL import Image, ImageOps, UnidentifiedImageError
+from safetensors import SafetensorError, safe_open
+from starlette.requests import ClientDisconnect
+
+from refimpl import LAYERS, Case, RefimplError
+from refimpl.core import Array, CaseFileError, InputError, LimitError
+from refimpl.core.arrays import as_real
+
+from . import limits
+from .limits import MB
+from .tables import Numbers, read_table
+
+# Listed, since Pillow would hand some others, such as EPS, to an outside program.
+_IMAGE_FORMATS = ("PNG", "JPEG", "GIF", "BMP", "WEBP", "TIFF")
+_IMAGE_MAGIC = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"RIFF", b"II*\0", b"MM\0*")
+_GREY = {"1": 1, "L": 255, "LA": 255, "I": 65535, "I;16": 65535, "I;16B": 65535, "F": 1}
+_KINDS = "an image (PNG, JPEG, GIF, BMP, WebP, TIFF), a .npy, a .csv or a case file"
+
+BODY = {  # for a route's openapi_extra
+    "requestBody": {
+        "required": True,
+        "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
+    }
+}
+
+
+async def read_body(request: Request, limit: int = limits.UPLOAD_BYTES) -> bytes:
+    """The raw body. One that is larger than `limit` bytes is refused as soon as that shows."""
+    refusal = HTTPException(413, f"the upload is larger than the limit of {limit / MB:g} MB.")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise refusal
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > limit:
+                raise refusal
+    except ClientDisconnect:
+        raise InputError("the upload was cut short.") from None
+    if not body:
+        raise InputError("the upload is empty.")
+    return bytes(body)
+
+
+def is_image(raw: bytes) -> bool:
+    return raw.startswith(_IMAGE_MAGIC) or (raw.startswith(b"BM") and b"\0" in raw[:16])
+
+
+def is_case(raw: bytes) -> bool:
+    """A safetensors file begins with the length of its JSON header, in eight bytes."""
+    return raw[4:9] == b"\0\0\0\0{"
+
+
+def read_image(
+    raw: bytes, size: int | tuple[int, int], channels: int | None = None
+) -> Array:  # fmt: skip
+    """An image as (channels, rows, columns) in [0, 1], upright, with white behind what is clear.
+
+    One `size` is the most for the longer side. A (rows, columns) pair is met exactly, by cropping
+    to the middle. `channels` is 1 or 3, or None for 1 if the image is grey.
+    """
+    rows, columns = (size, size) if isinstance(size, int) else size
+    try:
+        image: Image.Image = Image.open(io.BytesIO(raw), formats=_IMAGE_FORMATS)
+        if image.width * image.height > limits.PIXELS:
+            raise Image.DecompressionBombError
+        image.draft(None, (2 * max(rows, columns),) * 2)  # a JPEG then decodes much faster
+        image = ImageOps.exif_transpose(image)
+        grey = image.mode in _GREY
+        if grey and _GREY[image.mode] != 255:  # Pillow would clip these, and not scale them
+            levels = np.nan_to_num(np.asarray(image, np.float32)) * (255 / _GREY[image.mode])
+            image = Image.fromarray(levels.clip(0, 255).round().astype(np.uint8))
+        image = image.convert("RGBA")
+        if isinstance(size, int):
+            image.thumbnail((size, size), Image.Resampling.BOX)
+        else:
+            image = ImageOps.fit(image, (columns, rows), Image.Resampling.BILINEAR)
+    except Image.DecompressionBombError:
+        raise LimitError(
+            f"the image has more than the limit of {limits.PIXELS:,} pixels."
+        ) from None
+    except UnidentifiedImageError:
+        raise InputError("it is not a PNG, JPEG, GIF, BMP, WebP or TIFF image.") from None
+    except Exception as error:  # the decoders' errors have no common base
+        raise InputError(f"the image is damaged: {error}.") from None
+    image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+    pixels = np.asarray(image.convert("L" if (channels or (1 if grey else 3)) == 1 else "RGB"))
+    return np.atleast_3d(pixels).transpose(2, 0, 1) / 255
+
+
+def read_array(raw: bytes) -> Numbers:
+    """A .npy file, or a table in text."""
+    if raw.startswith(b"\x93NUMPY"):
+        return Numbers(_read_npy(raw))
+    if raw.startswith(b"PK"):
+        raise InputError("it is a zip file, such as .xlsx or .npz. Save one array as .csv or .npy.")
+    text = raw[: limits.TABLE_BYTES].decode(json.detect_encoding(raw), "replace")
+    if "\0" in text:
+        raise InputError(f"it is not {_KINDS}.")
+    if len(raw) > limits.TABLE_BYTES:
+        raise LimitError(f"a table may have up to {limits.TABLE_BYTES // MB} MB. Save it as .npy.")
+    numbers = read_table(text)
+    limits.check_shape("the table", numbers.array.shape)
+    return numbers
+
+
+def _read_npy(raw: bytes) -> Array:
+    """The header is read first, since it may claim any size, or pickled objects."""
+    file, npy = io.BytesIO(raw), np.lib.format
+    try:
+        old = npy.read_magic(file) == (1, 0)
+        shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
+        limits.check_shape("the array", shape)
+        as_real(np.empty(0, dtype), "the array")
+        array = np.load(io.BytesIO(raw), allow_pickle=False)
+    except RefimplError:
+        raise
+    except Exception as error:  # a damaged header raises all sorts
+        raise InputError(f"the .npy file is damaged: {error}.") from None
+    return array.astype(float if dtype.itemsize > 8 else dtype.newbyteorder("="))
+
+
+def read_case(raw: bytes) -> Case:
+    """A case file that is within the limits."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "case")
+        path.write_bytes(raw)
+        try:
+            _check_header(path)
+            return Case.load(path)
+        except RefimplError as error:
+            error.args = (str(error).replace(f"{path}: ", ""),)
+            raise
+        except (TypeError, AttributeError, RecursionError) as error:
+            raise CaseFileError(
+                f"it has a dtype or options that cannot be read ({error})."
+            ) from None
+
+
+def _check_header(path: Path) -> None:
+    """Loading plans the layer's work, so the sizes are checked before that."""
+    try:
+        with safe_open(path, "np") as file:
+            metadata = file.metadata() or {}
+            for name in file.keys():  # noqa: SIM118 (it is no dict)
+                limits.check_shape(name[:40], tuple(file.get_slice(name).get_shape()))
+        cls = LAYERS.find(metadata["layer"])
+        options = cls.parse_options(json.loads(metadata.get("options", "{}")))
+    except LimitError:
+        raise
+    except (SafetensorError, KeyError, ValueError, AttributeError):
+        return  # Case.load says what is wrong with it
+    for name, value in options.items():
+        limits.check_option(cls, name, value)
