@@ -4,21 +4,9 @@ import socket
 import pytest
 
 import refimpl
-from refimpl.cli import main
 from tests.support import student
 
 FILE = student.__file__
-
-
-@pytest.fixture
-def run(capsys):
-    def run(*arguments):
-        with pytest.raises(SystemExit) as stop:
-            main(list(map(str, arguments)))
-        output = capsys.readouterr()
-        return stop.value.code, output.out + output.err
-
-    return run
 
 
 @pytest.mark.parametrize(

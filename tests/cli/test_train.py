@@ -1,0 +1,78 @@
+"""refimpl train, and refimpl check --net"""
+
+import json
+import signal
+
+import pytest
+
+import refimpl
+from refimpl.training import Trainer
+from tests.net.nets import assert_same
+from tests.net.test_onnx_import import flatten_and_multiply
+from tests.support.onnx_models import save
+from tests.training.test_idx import write
+
+
+@pytest.fixture
+def small(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my data").mkdir()
+    return "--data", write(tmp_path / "my data"), "--batch-size", 16
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_resumes_to_the_weights_of_an_unbroken_one(
+    stop, run, small, monkeypatch
+):
+    assert run("train", "convnet", *small, "--steps", 7, "--save", "whole")[0] == 0
+    step = Trainer.step
+
+    def interrupted(trainer):
+        if trainer.net.steps == 2:
+            signal.raise_signal(stop)
+        return step(trainer)
+
+    monkeypatch.setattr(Trainer, "step", interrupted)
+    status, output = run("train", "convnet", *small, "--steps", 7, "--save", "broken")
+    assert (status, "Stopped at step 3. Go on with --resume broken" in output) == (130, True)
+    status, output = run("train", "--resume", "broken", *small[:2])
+    assert (status, "step 7;" in output) == (0, True)
+    assert_same(*(refimpl.Checkpoint.load(name).net.params for name in ("broken", "whole")))
+
+
+def test_a_run_that_diverges_fails_and_keeps_its_last_good_checkpoint(run, small):
+    flags = "--activation", "ReLU", "--init", "large", "--lr", 1e6, "--save", "run"
+    status, output = run("train", "deep_tanh", *small, *flags)
+    assert (status, "Try a smaller --lr" in output) == (1, True)
+    assert refimpl.Checkpoint.load("run").net.steps == 0
+
+
+def test_mistakes_lose_nothing(run, small, tmp_path):
+    run("train", "two-heads", *small, "--steps", 1, "--save", "run")
+    before = (tmp_path / "run").read_bytes()
+    for arguments, message in [
+        ([], "deep-tanh    Twelve tanh layers"),
+        (["lennet"], "Did you mean lenet?"),
+        (["lenet", "--init", "hee"], "Did you mean he?"),
+        (["lenet", "--lr", "nan"], "lr must be a number"),
+        (["lenet", "--data", "nowhere"], "there is no folder nowhere"),
+        (["lenet", *small[:2], "--batch-size", 41], "to 40, all the training images"),
+        (["lenet", "--save", "no/such/run"], "in a folder that exists"),
+        (["lenet", "--save", "run"], "run exists. Go on from it with --resume"),
+        (["--resume", "run"], "trained on other images"),
+        (["lenet", "--resume", "run", *small], "its model is two-heads, and cannot become lenet"),
+        (["--resume", "run", *small, "--seed", 4], "its seed is 0"),
+        (["--resume", "none"], "none: cannot be read"),
+    ]:
+        status, output = run("train", *arguments)
+        assert (status, message in output) == (2, True), output
+    assert (tmp_path / "run").read_bytes() == before
+
+
+def test_checking_a_checkpoint_an_onnx_file_and_a_planted_fault(run, small, tmp_path):
+    run("train", "deep-tanh", *small, "--steps", 1, "--save", "run")
+    status, output = run("check", "--net", "run", "--fault", "tanh_slope_from_input")
+    assert (status, "At fault: tanh12." in output) == (1, True), output
+    status, output = run("check", "--net", save(flatten_and_multiply(), tmp_path), "--json")
+    assert (status, list(json.loads(output)["nodes"])) == (0, ["input.1", "y"])
+    assert run("check", "--net", "model.onx")[0] == 2

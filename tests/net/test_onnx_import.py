@@ -1,0 +1,155 @@
+"""What a user's own ONNX file may hold, or lack."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx.helper import make_node
+
+import refimpl
+from refimpl import layers
+from refimpl.core.errors import LimitError
+from refimpl.net import ModelFileError, UnsupportedError
+from refimpl.net.onnx.reading import read_model
+from tests.support.onnx_models import graph_of, one_node, save
+
+from .nets import train
+from .test_backpropagation import assert_end_to_end
+
+WEIGHT = np.arange(8, dtype=np.float32).reshape(2, 4)
+
+
+def flatten_and_multiply():
+    """x.view(x.size(0), -1) @ w.T, as PyTorch's exporter writes it."""
+    nodes = [
+        make_node("Shape", ["x"], ["shape"]),
+        make_node("Constant", [], ["zero"], value_int=0),
+        make_node("Gather", ["shape", "zero"], ["n"]),
+        make_node("Unsqueeze", ["n", "axes"], ["n1"]),
+        make_node("Concat", ["n1", "rest"], ["target"], axis=0),
+        make_node("Reshape", ["x", "target"], ["input.1"]),
+        make_node("Gemm", ["input.1", "w"], ["y"], transB=1),
+    ]
+    return graph_of(nodes, {"x": ("batch", 2, 2)}, {"w": WEIGHT, "axes": [0], "rest": [-1]})
+
+
+def test_plumbing_leaves_no_node_and_any_batch_trains(tmp_path):
+    net = refimpl.load_onnx(save(flatten_and_multiply(), tmp_path))
+    assert (list(net.nodes), list(net.params), net.inputs) == (["input.1", "y"], ["w"], ("x",))
+    net.add("loss", layers.EuclideanLoss(), "y", "target_y", loss_weight=1)
+    sgd = refimpl.SGD(net, 0.125)
+    for size in (3, 1, 7):
+        inputs = {"x": np.ones((size, 2, 2), np.float32), "target_y": np.zeros((size, 2))}
+        train(sgd, inputs, 1)
+    np.testing.assert_allclose(net.params["w"].sum(axis=1), [6 / 8, 22 / 8])
+
+
+def test_gradients_through_composed_operators(tmp_path):
+    rng = np.random.default_rng(0)
+    pool = {"kernel_shape": [2, 3], "pads": [1, 0, 0, 2], "ceil_mode": 1, "strides": [2, 1]}
+    nodes = [
+        make_node("Conv", ["x", "w", "b"], ["a"], auto_pad="SAME_LOWER"),
+        make_node("MaxPool", ["a"], ["m", "where"], **pool),
+        make_node("ConvTranspose", ["m", "w", "b"], ["t"], pads=[0, 1, 1, 0], strides=[2, 2]),
+        make_node("AveragePool", ["t"], ["p"], **pool),
+        make_node("Flatten", ["p"], ["f"], axis=3),
+        make_node("Gemm", ["f", "f", "c"], ["y"], transA=1, alpha=0.5, beta=2.0),
+    ]
+    weights = {"b": rng.normal(size=2), "c": rng.normal(size=1)}
+    inputs = {"x": rng.normal(size=(1, 2, 4, 3)), "w": rng.normal(size=(2, 2, 2, 2))}
+    net = refimpl.load_onnx(save(graph_of(nodes, inputs, weights, ("y", "where")), tmp_path))
+    net.add("loss", layers.Mean(None), "y", loss_weight=1)
+    assert_end_to_end(net, inputs, ["x", "w", "b", "c"])
+
+
+def test_weights_in_another_file(tmp_path):
+    path = tmp_path / "modèle.json"  # the suffix says nothing
+    how = {"save_as_external_data": True, "location": "w.bin", "size_threshold": 0}
+    onnx.save(flatten_and_multiply(), path, "protobuf", **how)
+    np.testing.assert_array_equal(refimpl.load_onnx(path).params["w"], WEIGHT)
+    with pytest.raises(ModelFileError, match="is in another file"):
+        read_model(path.read_bytes())  # an upload may not name files
+    for spoil in (lambda file: file.write_bytes(b"short"), lambda file: file.unlink()):
+        spoil(tmp_path / "w.bin")
+        with pytest.raises(ModelFileError, match="its weights are in another file"):
+            refimpl.load_onnx(path)
+
+
+def test_all_that_is_unsupported_is_listed_at_once(tmp_path):
+    nodes = [
+        make_node("Sin", ["x"], ["a"]),
+        make_node("Sin", ["a"], ["b"]),
+        make_node("Relu", ["b"], ["c"], domain="com.example"),
+        make_node("Relu", ["c"], ["d"], leak=1),
+        make_node("MaxPool", ["d"], ["e"], kernel_shape=[2]),
+        make_node("MaxPool", ["e"], ["f", "indices"], kernel_shape=[2, 2]),
+        make_node("Sqrt", ["indices"], ["y"]),
+    ]
+    with pytest.raises(UnsupportedError) as caught:
+        refimpl.load_onnx(save(graph_of(nodes, {"x": (2,)}), tmp_path))
+    assert str(caught.value).splitlines()[1:] == [
+        "  MaxPool with a secondary output that another node reads: node 'f'",
+        "  MaxPool with kernel_shape = [2]: node 'e'",
+        "  Relu with leak = 1: node 'd'",
+        "  Sin: node 'a' and 1 more",
+        "  Sqrt (but for shapes and constants): node 'y'",
+        "  com.example.Relu: node 'c'",
+    ]
+
+
+def ones(*shape):
+    return np.ones(shape, np.float32)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (one_node("Relu", [ones(2)], opset=6)[0], "its opset is 6"),
+        (one_node("Relu", [ones(2)], opset=99)[0], "its opset is 99"),
+        (one_node("Conv", [ones(1, 1, 4), ones(1, 1, 2)])[0], r"node 'y' \(Conv\).*2-D images"),
+        (one_node("Conv", [ones(1, 3, 4, 4), ones(1, 2, 2, 2)])[0], "node 'y'.*2 input channels"),
+        (one_node("Conv", [ones(1, 1, 4, 4)] * 2, strides=[1])[0], "node 'y'.*do not fit"),
+        (one_node("Div", [ones(2), ones(2)])[0], "divides by activations"),
+        (one_node("Cast", [ones(2)], to=7)[0], "casts activations from float32 to int64"),
+        (one_node("Concat", [ones(2)])[0], "damaged.*axis"),
+        (graph_of([make_node("Relu", ["z"], ["y"])], {"x": (2,)}), "node 'y' .* reads 'z'"),
+        (graph_of([make_node("Relu", ["x"], ["z"])], {"x": (2,)}), "output 'y' is written by no"),
+    ],
+)
+def test_it_refuses_and_never_guesses(model, message, tmp_path):
+    with pytest.raises(refimpl.RefimplError, match=f"(?s)model.onnx: .*{message}"):
+        refimpl.load_onnx(save(model, tmp_path))
+
+
+def test_a_huge_constant_is_refused_before_it_is_made(tmp_path):
+    model = graph_of([make_node("ConstantOfShape", ["s"], ["y"])], {}, {"s": [10**6, 10**6]})
+    with pytest.raises(LimitError, match=r"node 'y'.*33,554,432 elements"):
+        refimpl.load_onnx(save(model, tmp_path))
+
+
+def test_inputs_are_held_to_the_models_description(tmp_path):
+    net = refimpl.load_onnx(save(flatten_and_multiply(), tmp_path))
+    with pytest.raises(refimpl.InputError, match=r"'x' must have shape \(any, 2, 2\)"):
+        net.forward({"x": ones(3, 4, 1)})
+    with pytest.raises(refimpl.RefimplError, match="input 'x' is missing"):
+        net.forward({"image": ones(3, 2, 2)})
+
+
+def test_any_damage_gives_a_model_or_a_clear_error(tmp_path):
+    whole, rng = flatten_and_multiply().SerializeToString(), np.random.default_rng(0)
+    path = tmp_path / "model.onnx"
+    for content in [b"version https://git-lfs", *(whole[:n] for n in range(0, len(whole), 7))]:
+        path.write_bytes(content)
+        with pytest.raises(refimpl.RefimplError, match=r"model\.onnx: "):
+            refimpl.load_onnx(path)
+    refused = 0
+    for _ in range(500):
+        content = bytearray(whole)
+        content[rng.integers(len(whole))] = rng.integers(256)
+        path.write_bytes(content)
+        try:
+            refimpl.load_onnx(path).forward({"x": ones(3, 2, 2)})
+        except refimpl.RefimplError:
+            refused += 1
+    assert refused > 250
+    with pytest.raises(ModelFileError, match="No such file"):
+        refimpl.load_onnx(tmp_path / "none.onnx")
