@@ -12,7 +12,7 @@ import numpy as np
 from refimpl.core import Array, Case
 from refimpl.core.arrays import is_float
 from refimpl.core.inputs import spread
-from refimpl.tracing.arithmetic import Arithmetic
+from refimpl.tracing.arithmetic import STORED_ADDITIONS, Arithmetic
 from refimpl.tracing.bounds import Bound
 from refimpl.tracing.calls import upstream_of
 
@@ -20,7 +20,9 @@ _PROBES = 8
 _SAFETY = 4.0  # times the largest move seen
 
 
-def probe_bounds(case: Case, arithmetic: Arithmetic) -> dict[str, Bound]:
+def probe_bounds(
+    case: Case, arithmetic: Arithmetic, backward_steps: int | None
+) -> dict[str, Bound]:
     """The bound of each output and gradient, under its name in a case file."""
     reals = [np.asarray(each) for each in (*case.inputs, *case.grad_outputs) if _is_real(each)]
     terms = max((each.size for each in reals), default=1)
@@ -43,6 +45,9 @@ def probe_bounds(case: Case, arithmetic: Arithmetic) -> dict[str, Bound]:
             typical = np.median(size) if size.size else 0.0
             own = (_SAFETY * nudge + drift) * size + summing * typical + arithmetic.tiny * terms
             allowed = np.hypot(_SAFETY * moved[name], own)
+            if name.startswith("grad_input") and arithmetic.step > arithmetic.fine:
+                gathered = (backward_steps or 4 * terms) / max(value.size, 1)
+                allowed *= max(math.sqrt(min(gathered, STORED_ADDITIONS["backward"])) / 4, 1)
             real = value.dtype.kind == "f"
             bounds[name] = Bound(
                 value.astype(float), np.where(np.isfinite(value) & real, allowed, 0)

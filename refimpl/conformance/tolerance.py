@@ -3,6 +3,7 @@
 docs/tracing.md says how the bound comes about.
 """
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -20,7 +21,10 @@ from refimpl.tracing.work import estimate_steps
 
 from .probing import probe_bounds
 
-MOST_STEPS = 12_000  # of a case that is traced: about a tenth of a second
+# A case is traced if that takes under a tenth of a second. It may take ten times as long if it
+# does little for each cell, as a norm does: such layers cancel in ways that nudging does not see.
+MOST_STEPS = 12_000
+MOST_LIGHT_STEPS, LIGHT_STEPS_A_CELL = 120_000, 4
 
 
 @dataclass(frozen=True)
@@ -63,11 +67,13 @@ def _bounds(case: Case, precision: str) -> dict[str, Bound]:
         return np.where(size < arithmetic.tiny, size, rounded)
 
     calls = catch_calls(case)
-    has_loops = len(calls.passes) == 1 + calls.differentiable
-    if has_loops and sum(estimate_steps(calls).values()) <= MOST_STEPS:
+    steps = estimate_steps(calls)
+    cells = sum(math.prod(slot.shape) for slot in calls.slots.values())
+    most = max(MOST_STEPS, min(MOST_LIGHT_STEPS, LIGHT_STEPS_A_CELL * cells))
+    if len(steps) == 1 + calls.differentiable and sum(steps.values()) <= most:
         with suppress(TypeError, AttributeError):  # a user's loops may call anything
             return trace_bounds(calls, arithmetic, input_error)
-    return probe_bounds(case, arithmetic)
+    return probe_bounds(case, arithmetic, steps.get("backward"))
 
 
 def _stored(bound: Bound, dtype: DType) -> Expected:

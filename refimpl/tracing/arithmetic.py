@@ -6,12 +6,16 @@ from dataclasses import dataclass
 # that covers nine roundings at their very worst, and is over five deviations of any more.
 MARGIN = 3.0
 
+# The additions of one sum that a short format may round one by one. Forward sums are expected in
+# float32. But a gradient often gathers in its own array, as PyTorch's does for an embedding.
+STORED_ADDITIONS = {"forward": 6, "backward": 1024}
+
 
 @dataclass(frozen=True)
 class Arithmetic:
     """Relative errors, and the range of the numbers.
 
-    The short formats keep long sums and the insides of functions in float32, as every framework
+    The short formats keep most sums and the insides of functions in float32, as every framework
     does. So they have two errors, where float32 and float64 have one.
     """
 

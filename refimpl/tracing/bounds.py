@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from refimpl.core import Array
+from refimpl.core import Array, Shape
 from refimpl.layers import scalars
 
-from .arithmetic import MARGIN, Arithmetic
+from .arithmetic import MARGIN, STORED_ADDITIONS, Arithmetic
 from .calls import Calls
 from .cloning import Cloner
 from .rounded import Rounded, Rounding
@@ -66,18 +66,26 @@ def _run(
 
     clone = Cloner({np.zeros: zeros, np.empty: zeros, float: _same, **_functions()})
     arrays: dict[str, Array] = {}
-    with np.errstate(all="ignore"):
-        for direction, call in calls.passes.items():
-            clone(call.function)(**calls.arguments(direction, arrays, wrap))
-
     bounds = {}
-    for label, slot in calls.slots.items():
-        if slot.role in ("output", "grad_input"):
-            cells = arrays[label].ravel() if label in arrays else zeros(slot.shape).ravel()
-            value = np.array([_value(cell) for cell in cells], float)
-            error = np.array([cell.error if type(cell) is Rounded else 0 for cell in cells], float)
-            bounds[slot.name] = Bound(value.reshape(slot.shape), MARGIN * error.reshape(slot.shape))
-    return bounds
+    for direction, call in calls.passes.items():
+        rounding.stored_additions = STORED_ADDITIONS[direction]
+        with np.errstate(all="ignore"):
+            clone(call.function)(**calls.arguments(direction, arrays, wrap))
+        for label, slot in calls.slots.items():
+            if slot.is_result and slot.direction == direction:
+                cells = arrays[label] if label in arrays else zeros(slot.shape)
+                bounds[slot.name] = _close(cells.reshape(-1), slot.shape)
+    return {name: bound for name, bound in bounds.items() if not name.startswith("saved")}
+
+
+def _close(cells: Array, shape: Shape) -> Bound:
+    """Finish the sums in an array, which is now stored."""
+    if cells.dtype != object:
+        return Bound(cells.astype(float).reshape(shape), np.zeros(shape))
+    cells[:] = closed = [cell.closed() if type(cell) is Rounded else cell for cell in cells]
+    value = np.array(list(map(_value, closed)), float)
+    error = np.array([cell.inherited if type(cell) is Rounded else 0 for cell in closed], float)
+    return Bound(value.reshape(shape), MARGIN * error.reshape(shape))
 
 
 def _value(number: Any) -> Any:

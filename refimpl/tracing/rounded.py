@@ -16,7 +16,6 @@ import numpy as np
 from .arithmetic import MARGIN, Arithmetic
 
 _FUNCTION = 3.0  # exp, tanh and the like are good to a few units in the last place
-_SHORT_SUM = 6  # a short format may round each partial sum. Beyond this many, we ask for better
 _DRIFT = 1 / 200  # equal terms round the same way each time, so their errors add up in line
 
 
@@ -27,6 +26,7 @@ class Rounding:
     arithmetic: Arithmetic
     contrary: bool = False  # whether to take the other branch wherever rounding could decide
     doubts: int = 0  # how many such comparisons there were
+    stored_additions: int = 0  # for the pass that is running
 
 
 class Rounded:
@@ -55,7 +55,7 @@ class Rounded:
         if self.heft * additions > arithmetic.largest:
             return inf
         partial = hypot(value, self.heft)
-        stored = arithmetic.step * sqrt(min(additions - 1, _SHORT_SUM) / 2)
+        stored = arithmetic.step * sqrt(min(additions - 1, self.rounding.stored_additions) / 2)
         return hypot(
             self.inherited,
             arithmetic.step * value,
@@ -108,9 +108,9 @@ class Rounded:
     def __sub__(self, other: Any) -> "Rounded":
         if other is self and self.inherited < inf:  # a score less the peak, which it is
             return Rounded(self.rounding, self.value - self.value, 0.0)
-        return (self._closed() + -other._closed()) if type(other) is Rounded else self + -other
+        return (self.closed() + -other.closed()) if type(other) is Rounded else self + -other
 
-    def _closed(self) -> "Rounded":
+    def closed(self) -> "Rounded":
         """A sum that is finished, and rounded, before anything else is done with it."""
         return Rounded(self.rounding, self.value, self.error) if self.additions else self
 

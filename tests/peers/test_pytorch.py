@@ -1,15 +1,14 @@
-from functools import partial
-
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import assume, given, reject, settings
 from hypothesis import strategies as st
 from torch.testing._internal.common_methods_invocations import op_db
 
 import refimpl
 from refimpl import layers
-from tests.peers.pytorch import PEERS, autograd
+from refimpl.conformance.adapters import pytorch
+from refimpl.conformance.adapters.base import with_gradients
 from tests.support.cases import assert_close, cases
 
 
@@ -23,12 +22,17 @@ def assert_matches(run, grad_outputs, expected):
 
 
 @pytest.mark.parametrize("version", ["loops", "numpy"])
-@pytest.mark.parametrize("name", PEERS)
+@pytest.mark.parametrize("name", pytorch.OPERATORS)
 @settings(max_examples=60)
 @given(data=st.data())
 def test_random_options(name, version, data):
     case = data.draw(cases(refimpl.LAYERS[name]))
-    expected = autograd(partial(PEERS[name], case.layer), case.inputs, case.grad_outputs)
+    try:
+        expected = pytorch.run(case.layer, case.inputs, case.grad_outputs)
+    except NotImplementedError:
+        reject()
+    # The mean of no labels, or the max of no rows, is a matter of convention.
+    assume(name == "Mean" or all(np.isfinite(output).all() for output in expected[0]))
     assert_matches(case.layer.forward(*case.inputs, backend=version), case.grad_outputs, expected)
 
 
@@ -97,4 +101,5 @@ def test_opinfo_samples(name, version):
 
         run = layer.forward(*inputs, backend=version)
         upstream = [np.random.default_rng(0).standard_normal(run.output.shape)]
-        assert_matches(run, upstream, autograd(theirs, inputs, upstream))
+        places = with_gradients(layer, inputs)
+        assert_matches(run, upstream, pytorch.autograd(theirs, inputs, upstream, places))

@@ -1,0 +1,75 @@
+"""What the adapters share."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from refimpl.core import LAYERS, Array, Gradients, Layer, NoGradientError
+from refimpl.core.backends import choose
+from refimpl.core.functions import Function
+from refimpl.core.inputs import spread
+
+Arrays: TypeAlias = Sequence[Array | None]
+Results: TypeAlias = tuple[tuple[Array, ...], Gradients | None]
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """A backend, with what it says about itself."""
+
+    run: Callable[[Layer, Arrays, Arrays], Results]
+    conventions: tuple[str, ...] = ()
+    precision: str | None = None  # None: that of the arrays
+
+    def __call__(self, layer: Layer, inputs: Arrays, grad_outputs: Arrays) -> Results:
+        return self.run(layer, inputs, grad_outputs)
+
+
+def run_ours(backend: str, layer: Layer, inputs: Arrays, grad_outputs: Arrays) -> Results:
+    """A pass that would fall back to another backend counts as missing."""
+    version = choose(type(layer), "forward", backend)
+    needs(version and version.backend == backend, f"{layer.name} has no {backend} version")
+    run = layer.forward(*inputs, backend=backend, strict=True)
+    if run.backward_backend != backend or not grad_outputs:
+        return run.outputs, None
+    try:
+        return run.outputs, run.backward(*grad_outputs)
+    except NoGradientError:
+        return run.outputs, None
+
+
+def operator_for(layer: Layer, operators: Mapping[str, Function], peer: str) -> Function:
+    """A user's layer may share a name with one of ours, and still be something else."""
+    if layer.name not in operators or type(layer) is not LAYERS.get(layer.name):
+        raise NotImplementedError(f"{peer} has no {layer.name}")
+    return operators[layer.name]
+
+
+def needs(condition: object, lack: str) -> None:
+    if not condition:
+        raise NotImplementedError(lack)
+
+
+def with_gradients(layer: Layer, inputs: Arrays) -> list[int]:
+    """The places of the inputs that have a gradient."""
+    described = spread(layer.declared_inputs(), len(inputs))
+    return [
+        i for i, (_, each) in enumerate(described) if each.kind == "float" and inputs[i] is not None
+    ]
+
+
+def pad_widths(widths: Sequence[Array], ndim: int) -> Array:
+    """`Pad.widths`, in either of its forms, as (before, after) for each axis."""
+    pairs = np.array(widths, int).reshape(-1, 2)
+    pairs = pairs[::-1] if np.ndim(widths) == 1 else pairs
+    return np.concatenate([np.zeros((ndim - len(pairs), 2), int), pairs])
+
+
+def segment_lengths(starts: Array, stride: int | None) -> Array:
+    """The rows behind each row of SequenceMax's output."""
+    lengths = np.diff(starts)
+    if not stride:
+        return lengths
+    return np.array([min(stride, n - i) for n in lengths for i in range(0, n, stride)], int)

@@ -1,0 +1,258 @@
+"""Each layer as PyTorch computes it on the CPU, with autograd for the backward pass."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from refimpl.core import Array, Layer, pair
+from refimpl.core.functions import Function
+from refimpl.core.strides import strides_of, with_strides
+
+from .base import (
+    Adapter,
+    Arrays,
+    Results,
+    needs,
+    operator_for,
+    pad_widths,
+    segment_lengths,
+    with_gradients,
+)
+
+Tensor: TypeAlias = Any
+
+
+def conv_transpose(layer: Any, x: Tensor, weight: Tensor, bias: Tensor = None) -> Tensor:
+    if bias is None or bias.ndim == 1:
+        return F.conv_transpose2d(x, weight, bias, **layer.options)
+    return F.conv_transpose2d(x, weight, **layer.options) + bias
+
+
+def pool(function: Function, layer: Any, x: Tensor, **options: object) -> Tensor:
+    sizes = zip(pair(layer.padding), pair(layer.kernel_size), strict=True)
+    needs(all(2 * p <= k for p, k in sizes), "PyTorch pads by half the kernel at most")
+    top, left = pair(layer.start)
+    options |= {"stride": layer.stride, "padding": layer.padding, "ceil_mode": layer.ceil_mode}
+    return function(x[:, :, top:, left:], layer.kernel_size, **options)
+
+
+def max_pool(layer: Any, x: Tensor) -> Tensor:
+    needs(layer.ties == "first", "PyTorch's pooling pays the first tie alone")
+    covered = pool(F.max_pool2d, layer, torch.zeros(1, 1, *x.shape[2:]), dilation=layer.dilation)
+    needs(covered.isfinite().all(), "for a window that misses x, PyTorch writes outside dx")
+    return pool(F.max_pool2d, layer, x, dilation=layer.dilation)
+
+
+def avg_pool(layer: Any, x: Tensor) -> Tensor:
+    return pool(F.avg_pool2d, layer, x, count_include_pad=layer.count_include_pad)
+
+
+def relu(layer: Any, x: Tensor) -> Tensor:
+    return F.leaky_relu(x, layer.negative_slope) if layer.negative_slope else F.relu(x)
+
+
+def dropout(layer: Any, x: Tensor, keep: Tensor = None) -> Tensor:
+    """PyTorch's own draws its mask, so this is what it does with it."""
+    return x * keep * (1 / (1 - layer.p) if layer.p < 1 else 0) if layer.training else x
+
+
+def lrn(layer: Any, x: Tensor) -> Tensor:
+    """PyTorch has the extra channel of an even window low. Reversing the channels puts it high."""
+
+    def low(x: Tensor) -> Tensor:
+        # With more than three axes, it takes a road that has no 16-bit version.
+        flat = x.ndim == 2 or x.itemsize == 2
+        spatial = x.reshape(*x.shape[:2], math.prod(x.shape[2:])) if flat else x
+        y = F.local_response_norm(spatial, layer.size, layer.alpha, layer.beta, layer.k)
+        return y.reshape(x.shape)
+
+    return low(x) if layer.even_window == "low" else low(x.flip(1)).flip(1)
+
+
+def batch_norm(
+    layer: Any, x: Tensor, weight: Tensor = None, bias: Tensor = None,
+    mean: Tensor = None, variance: Tensor = None,
+) -> Tensor:  # fmt: skip
+    return F.batch_norm(x, mean, variance, weight, bias, layer.training, layer.momentum, layer.eps)
+
+
+def sequence_max(layer: Any, x: Tensor, starts: Tensor, bias: Tensor = None) -> Tensor:
+    needs(not layer.output_max_index, "segment_reduce gives no indices")
+    lengths = torch.from_numpy(segment_lengths(starts.numpy(), layer.stride))
+    needs(len(lengths), "segment_reduce needs a segment")
+    y = torch.segment_reduce(x, "max", lengths=lengths)
+    return y if bias is None else y + bias
+
+
+def lstm(
+    layer: Any, x: Tensor, h0: Tensor, c0: Tensor,
+    weight_ih: Tensor, weight_hh: Tensor, bias: Tensor = None,
+) -> Tensor:  # fmt: skip
+    needs(len(x), "PyTorch's LSTM needs a step")
+    module = torch.nn.LSTM(x.shape[2], h0.shape[1], bias=bias is not None, device="meta")
+    weights = {"weight_ih_l0": weight_ih, "weight_hh_l0": weight_hh}
+    if bias is not None:
+        weights |= {"bias_ih_l0": bias, "bias_hh_l0": torch.zeros_like(bias)}
+    h, (h_last, c_last) = torch.func.functional_call(module, weights, (x, (h0[None], c0[None])))
+    return h, h_last[0], c_last[0]
+
+
+def attention(layer: Any, q: Tensor, k: Tensor, v: Tensor, mask: Tensor = None) -> Tensor:
+    """PyTorch takes a mask or the causal rule, not both."""
+    if mask is not None:
+        batch = torch.broadcast_shapes(q.shape[:-2], k.shape[:-2], v.shape[:-2])
+        q = q.expand(*batch, *q.shape[-2:])
+        mask = mask.expand(*q.shape[:-1], k.shape[-2])
+        mask = mask.tril() if layer.causal else mask
+    return F.scaled_dot_product_attention(
+        q, k, v, mask, is_causal=layer.causal and mask is None, scale=layer.scale
+    )
+
+
+def pad(layer: Any, x: Tensor) -> Tensor:
+    return F.pad(x, pad_widths(layer.widths, x.ndim)[::-1].ravel().tolist(), value=layer.value)
+
+
+def crf(
+    layer: Any, image: Tensor, unary: Tensor, scribbles: Tensor, compatibility: Tensor,
+    *pairwise: Tensor,
+) -> Tensor:  # fmt: skip
+    """PyTorch has no such layer. This is its forward pass in PyTorch's operations, for autograd."""
+    side = layer.kernel_size
+    others = [o for o in range(side**2) if o != side**2 // 2]
+
+    def around(a: Tensor) -> Tensor:
+        patches = F.unfold(a, side, padding=side // 2)
+        return patches.reshape(*a.shape[:2], side**2, *a.shape[2:])[:, :, others]
+
+    distances = [math.hypot(o // side - side // 2, o % side - side // 2) for o in others]
+    d = torch.tensor(distances, dtype=image.dtype)[:, None, None]
+    # A scribbled pixel does not listen, not even to a NaN.
+    free = (
+        torch.ones_like(unary[:, :1], dtype=bool) if scribbles is None else scribbles[:, None] < 0
+    )
+    f = torch.where(free[:, None], image[:, :, None] - around(image), 0)
+    # An infinite contrast has no effect, but autograd would make inf · 0 of that.
+    finite = ~f.square().sum(1).isinf()
+    s = torch.where(finite[:, None], f, 0).square().sum(1)
+    if layer.potential == "bilateral":
+        w1, w2, alpha, beta, gamma = pairwise[0]
+        appearance = finite * (-s / 2 / beta**2 - d**2 / 2 / alpha**2).exp()
+        kernel = w1 * appearance + w2 * (-(d**2) / 2 / gamma**2).exp()
+    elif layer.potential == "intensity":
+        w1, beta = pairwise[0]
+        kernel = w1 * finite * (-s / 2 / image.shape[1] / beta**2).exp() / d**2
+    else:
+        units = torch.cat([f, d.expand_as(f[:, :1])], 1).movedim(1, -1)
+        for weight, bias in zip(pairwise[::2], pairwise[1::2], strict=True):
+            units = F.leaky_relu(F.linear(units, weight, bias))
+        kernel = units[..., 0]
+    if scribbles is not None:
+        chosen = F.one_hot(scribbles.clamp(min=0), unary.shape[1]).movedim(-1, 1).to(unary.dtype)
+        unary = torch.where(free, unary, layer.scribble_strength * (2 * chosen - 1))
+    scores = unary
+    for _ in range(layer.iterations):
+        heard = torch.where(free[:, None], around(scores.softmax(1)), 0)
+        messages = (kernel[:, None] * heard).sum(2)
+        scores = unary - torch.einsum("ab,nbhw->nahw", compatibility, messages)
+    return scores
+
+
+OPERATORS: dict[str, Any] = {
+    "Conv2d": lambda layer, *inputs: F.conv2d(*inputs, **layer.options),
+    "ConvTranspose2d": conv_transpose,
+    "MaxPool2d": max_pool,
+    "AvgPool2d": avg_pool,
+    "GlobalAvgPool2d": lambda layer, x: F.adaptive_avg_pool2d(x, 1),
+    "Tanh": lambda layer, x: x.tanh(),
+    "Sigmoid": lambda layer, x: x.sigmoid(),
+    "ReLU": relu,
+    "GELU": lambda layer, x: F.gelu(x, approximate=layer.approximate),
+    "Softmax": lambda layer, x: x.softmax(layer.axis),
+    "Dropout": dropout,
+    "Linear": lambda layer, *inputs: F.linear(*inputs),
+    "MatMul": lambda layer, a, b: a @ b,
+    "Add": lambda layer, a, b: a + b,
+    "Mul": lambda layer, a, b: a * b,
+    "LocalResponseNorm": lrn,
+    "BatchNorm": batch_norm,
+    "LayerNorm": lambda layer, x, weight=None, bias=None: F.layer_norm(
+        x, x.shape[layer.axis :], weight, bias, layer.eps
+    ),
+    "RMSNorm": lambda layer, x, weight=None: F.rms_norm(
+        x, x.shape[layer.axis :], weight, layer.eps
+    ),
+    "SoftmaxCrossEntropy": lambda layer, *inputs: F.cross_entropy(*inputs, **layer.options),
+    "EuclideanLoss": lambda layer, a, b: F.mse_loss(a, b, reduction="sum") / (2 * max(len(a), 1)),
+    "HeatmapLoss": lambda layer, prediction, target: F.mse_loss(prediction, target),
+    "Concat": lambda layer, *xs: torch.cat(xs, layer.axis),
+    "Reshape": lambda layer, x: x.reshape(layer.shape),
+    "Flatten": lambda layer, x: x.flatten(layer.start_axis),
+    "Transpose": lambda layer, x: x.permute(layer.axes),
+    "Pad": pad,
+    "Mean": lambda layer, x: x.mean(layer.axes, layer.keepdims),
+    "Embedding": lambda layer, indices, weight: F.embedding(indices, weight),
+    "SequenceMax": sequence_max,
+    "LSTM": lstm,
+    "Attention": attention,
+    "MultiStageCRF": crf,
+}
+
+
+def to_tensor(array: Array) -> Tensor:
+    """A copy that lies in memory as the array does, as far as PyTorch can: never backwards."""
+    copy = with_strides(array, [abs(step) for step in strides_of(array)])
+    if copy.dtype == ml_dtypes.bfloat16:
+        return torch.from_numpy(copy.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(copy)
+
+
+def to_array(tensor: Tensor) -> Array:
+    if tensor.dtype == torch.bfloat16:
+        return tensor.detach().view(torch.int16).numpy().view(ml_dtypes.bfloat16)
+    return tensor.detach().numpy()
+
+
+def autograd(
+    function: Callable[..., Any], inputs: Arrays, grad_outputs: Arrays, places: list[int]
+) -> Results:
+    """The outputs of a function of tensors, and the gradients of its inputs at `places`."""
+    tensors: list[Tensor] = [None if each is None else to_tensor(each) for each in inputs]
+    leaves = [tensors[i].requires_grad_() for i in places]
+    with torch.enable_grad():
+        outputs = function(*tensors)
+    outputs = outputs if isinstance(outputs, tuple) else (outputs,)
+    arrays = tuple(map(to_array, outputs))
+    if not grad_outputs:
+        return arrays, None
+    upstream = [
+        torch.zeros_like(y) if dy is None else to_tensor(dy)
+        for y, dy in zip(outputs, grad_outputs, strict=True)
+    ]
+    found = torch.autograd.grad(outputs, leaves, upstream, materialize_grads=True)
+    gradients = dict(zip(places, map(to_array, found), strict=True))
+    return arrays, tuple(map(gradients.get, range(len(inputs))))
+
+
+def run(layer: Layer, inputs: Arrays, grad_outputs: Arrays) -> Results:
+    function = partial(operator_for(layer, OPERATORS, "PyTorch"), layer)
+    return autograd(function, inputs, grad_outputs, with_gradients(layer, inputs))
+
+
+ADAPTER = Adapter(
+    run,
+    conventions=(
+        "MaxPool2d.nan=last",
+        "SequenceMax.ties=split",
+        "SequenceMax.nan=propagate",
+        "SequenceMax.empty=-inf",
+        "SoftmaxCrossEntropy.all_ignored=nan",
+        "SoftmaxCrossEntropy.ignored_logits=nan",
+    ),
+)
