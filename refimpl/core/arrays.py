@@ -24,6 +24,8 @@ def is_float(dtype: DType) -> bool:
 
 def as_real(value: object, name: str) -> Array:
     """`value` as an array of real numbers, with no copy if it is one already."""
+    if type(value) is np.ndarray and value.dtype.kind in "fbiu":
+        return value
     if isinstance(value, np.ma.MaskedArray):
         raise InputError(f"{name} is a masked array, whose mask would be ignored. Use .filled().")
     try:
@@ -74,7 +76,7 @@ def refuse_where(bad: Array, array: Array, name: str, expected: str) -> None:
 def widest(arrays: Iterable[Array]) -> DType:
     """The dtype of the results of these inputs. Integers count as float64."""
     dtypes = {array.dtype for array in arrays}
-    if not dtypes or any(not is_float(dtype) or dtype.itemsize >= 8 for dtype in dtypes):
+    if FLOAT64 in dtypes or not dtypes or any(not is_float(d) or d.itemsize >= 8 for d in dtypes):
         return FLOAT64
     if len(dtypes) > 1:
         return FLOAT32  # also the narrowest type that holds both float16 and bfloat16
@@ -84,7 +86,7 @@ def widest(arrays: Iterable[Array]) -> DType:
 
 def convert(array: Array, dtype: DType | None, gpu: bool) -> Array:
     """`array` in this dtype (None keeps its own) and place, with no copy if it is so already."""
-    if not gpu:
+    if not gpu and type(array) is not np.ndarray:
         array = to_host(array)
     if dtype is not None and array.dtype != dtype:
         with np.errstate(over="ignore"):

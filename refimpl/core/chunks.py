@@ -52,9 +52,9 @@ def split(*names: str, whole: Axes | str = (), sums: int = 0) -> Callable[[F], F
 
 def call(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
     """Call a vectorized pass, in chunks if `split` marked it."""
-    if not hasattr(function, "chunks"):
+    names, whole, sums = getattr(function, "chunks", ((), (), 0))
+    if not names or arguments[names[0]].nbytes < CHUNK_BYTES:
         return function(**arguments)
-    names, whole, sums = function.chunks
     return apply(
         lambda *parts: function(**{**arguments, **dict(zip(names, parts, strict=True))}),
         *(arguments[name] for name in names),
@@ -132,7 +132,7 @@ def accumulate(
 
 def ufunc(function: Any, *arrays: Array) -> Array:
     """`function(*arrays)`, for one NumPy operation on floats: it writes each chunk into place."""
-    if not isinstance(arrays[0], np.ndarray) or max(a.nbytes for a in arrays) < 2 * CHUNK_BYTES:
+    if max([a.nbytes for a in arrays]) < 2 * CHUNK_BYTES or not isinstance(arrays[0], np.ndarray):
         return function(*arrays)
     operands = np.broadcast_arrays(*arrays)
     result = np.empty(operands[0].shape, np.result_type(*arrays))

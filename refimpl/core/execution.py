@@ -75,8 +75,10 @@ def run_vectorized(
     asked = parameters(version.function)
 
     def call(working: DType) -> list[Array]:
-        given = {n: _prepare(arrays[n], working, "K", gpu) for n in arrays if n in asked}
-        offered = {**arrays, **given, **constants, "xp": xp}
+        offered = {**arrays, **constants, "xp": xp}
+        for name in asked:
+            if name in arrays and name not in constants:
+                offered[name] = _prepare(arrays[name], working, "K", gpu)
         return _as_list(chunks.call(version.function, arguments(version.function, offered)))
 
     # A square or a sum may leave float32's range though the result fits. Then go wider.
@@ -91,7 +93,7 @@ def run_vectorized(
 
 
 def _as_list(returned: Any) -> list[Any]:
-    return list(returned) if isinstance(returned, tuple | list) else [returned]
+    return list(returned) if isinstance(returned, (tuple, list)) else [returned]
 
 
 def _prepare(array: Array, dtype: DType, order: Any, gpu: bool = False) -> Array:
@@ -103,7 +105,7 @@ def _prepare(array: Array, dtype: DType, order: Any, gpu: bool = False) -> Array
     array = convert(array, dtype if is_float(array.dtype) else None, gpu)
     if not gpu:
         array = np.asarray(array, order=order).view()
-        array.flags.writeable = False
+        array.setflags(write=False)
     return array
 
 

@@ -42,17 +42,17 @@ class Run:
         self.backend = forward.backend
         self.backward_backend = self._backward.backend if self._backward else None
 
-        self._described = spread(layer.declared_inputs(), len(inputs))
-        real = [
-            array is not None and description.kind in ("float", "statistic")
-            for array, (_, description) in zip(inputs, self._described, strict=True)
-        ]
-        self._dtype = widest(array for array, keep in zip(inputs, real, strict=True) if keep)
+        declared = layer.declared_inputs()
+        self._described = spread(declared, len(inputs))
+        arrays, reals = list(inputs), []
+        for i, (_, description) in enumerate(self._described):
+            if arrays[i] is not None and description.kind in ("float", "statistic"):
+                arrays[i] = _floating(arrays[i])
+                reals.append(arrays[i])
+        self._dtype = widest(reals)
         self._gpu = any(map(on_gpu, inputs))
-        self._arrays = by_name(
-            layer.declared_inputs(),
-            [_floating(a) if keep else a for a, keep in zip(inputs, real, strict=True)],
-        )
+        self._arrays = by_name(declared, arrays)
+        self._constants: dict[str, object] = {"self": layer, **layer.options, **plan.constants}
         self._forward(forward)
 
     @property
@@ -94,9 +94,6 @@ class Run:
         shapes = ", ".join(str(output.shape) for output in self.outputs)
         return f"<Run of {self.layer!r} on {self.backend}: {self._dtype} {shapes}>"
 
-    def _constants(self) -> dict[str, object]:
-        return {"self": self.layer, **self.layer.options, **self._plan.constants}
-
     def _forward(self, version: Version) -> None:
         layer, plan = self.layer, self._plan
         public = [*layer.outputs, *layer.saves]
@@ -109,9 +106,9 @@ class Run:
                 Result(name, None if shape is None else tuple(shape), name in plan.integers)
                 for name, shape in zip(names, shapes, strict=True)
             ]
-            results = run_loops(version, self._arrays, self._constants(), empty, plan.views)
+            results = run_loops(version, self._arrays, self._constants, empty, plan.views)
         else:
-            results = run_vectorized(version, self._arrays, self._constants(), self._dtype)
+            results = run_vectorized(version, self._arrays, self._constants, self._dtype)
             results = self._check_results(version, names, results)
 
         # Backward reads the unrounded results, so that its own are rounded only once.
@@ -165,9 +162,9 @@ class Run:
         count = len(self.inputs)
         if flags is None:
             flags = [True] * count
-        if not (
+        elif not (
             isinstance(flags, list | tuple | np.ndarray)
-            and np.shape(np.array(flags, dtype=object)) == (count,)
+            and np.array(flags, dtype=object).shape == (count,)
             and all(flag in (True, False) for flag in flags)
         ):
             names = ", ".join(name for name, _ in self._described)
@@ -189,7 +186,7 @@ class Run:
         declared = self.layer.declared_inputs()
         arrays = self._arrays | upstream
         needs = {f"need_d{name}": want or False for name, want in by_name(declared, wanted).items()}
-        constants = self._constants() | needs
+        constants = self._constants | needs
         if not version.loops:
             gradients = run_vectorized(version, arrays, constants, self._working)
             if not len(self.inputs) <= len(gradients) <= max(len(declared), len(self.inputs)):
@@ -235,8 +232,8 @@ class Run:
     def _deliver(self, array: Array, dtype: DType | None, taken: list[Array]) -> Array:
         """A result for the caller: rounded, where the inputs were, and in memory of its own."""
         array = convert(array, dtype, self._gpu)
-        overlaps = any(_overlap(array, other) for other in taken)
-        if overlaps or not (array.flags.c_contiguous and getattr(array.flags, "writeable", True)):
+        flags = array.flags
+        if not (flags.c_contiguous and (self._gpu or flags.writeable)) or _overlaps(array, taken):
             array = array.copy(order="C")
         taken.append(array)
         return array
@@ -246,9 +243,14 @@ def _floating(array: Array) -> Array:
     return array if is_float(array.dtype) else array.astype(FLOAT64)
 
 
-def _overlap(a: Array, b: Array | None) -> bool:
-    if b is None or on_gpu(a) != on_gpu(b):
+def _overlaps(array: Array, others: list[Array | None]) -> bool:
+    if isinstance(array, np.ndarray):
+        for other in others:
+            if isinstance(other, np.ndarray) and np.may_share_memory(array, other):
+                return True
         return False
-    if on_gpu(a):
-        return (a if a.base is None else a.base) is (b if b.base is None else b.base)
-    return bool(np.may_share_memory(a, b))
+    return any(on_gpu(other) and _owner(other) is _owner(array) for other in others)
+
+
+def _owner(array: Array) -> Array:
+    return array if array.base is None else array.base

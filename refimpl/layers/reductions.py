@@ -17,7 +17,7 @@ FOLDS = 16  # terms that are added one after another in float32
 
 
 def is_large(a: Array) -> bool:
-    return isinstance(a, np.ndarray) and a.size >= LARGE
+    return a.size >= LARGE and isinstance(a, np.ndarray)
 
 
 def total(a: Array, axes: int | Shape) -> Array:
@@ -38,8 +38,10 @@ def dot(a: Array, b: Array | None, axes: int | Shape) -> Array:
     as the cells of a matrix product are.
     """
     axes = axes if isinstance(axes, tuple) else (axes % a.ndim,)
+    if not is_large(a):
+        return (a if b is None else a * b).sum(axis=axes, keepdims=True, dtype="float64")
     first = a.ndim  # of the last axes, as many as make a short row
-    while is_large(a) and first - 1 in axes and math.prod(a.shape[first - 1 :]) <= LONGEST_ROW:
+    while first - 1 in axes and math.prod(a.shape[first - 1 :]) <= LONGEST_ROW:
         first -= 1
     length = math.prod(a.shape[first:])
     if length >= SHORTEST_ROW and a.strides[-1] == a.itemsize:
@@ -48,7 +50,7 @@ def dot(a: Array, b: Array | None, axes: int | Shape) -> Array:
         terms = np.vecdot(a.reshape(rows), other).reshape(rows[:-1] + (1,) * (a.ndim - first))
     else:
         terms = a if b is None else a * b
-        if is_large(a) and 0 in axes and len(a) >= FOLDS:
+        if 0 in axes and len(a) >= FOLDS:
             even = len(a) // FOLDS * FOLDS
             folded = terms[:even].reshape(FOLDS, -1, *a.shape[1:]).sum(axis=0)
             folded[0] += terms[even:].sum(axis=0)
@@ -58,7 +60,8 @@ def dot(a: Array, b: Array | None, axes: int | Shape) -> Array:
 
 def mean_product(xp: ModuleType, a: Array, b: Array | None, axes: Shape) -> Array:
     """The `average` of a · b, or of a alone, by way of `dot`."""
-    mean = dot(a, b, axes) / max(math.prod(a.shape[axis] for axis in axes), 1)
+    mean = dot(a, b, axes)
+    mean /= a.size // mean.size if a.size else 1
     if not xp.isfinite(mean).all():
         return average(xp, a if b is None else a * b, axes)
     return mean.astype(a.dtype)
