@@ -1,1 +1,1 @@
-"""Timing the backends beside PyTorch."""
+"""`refimpl bench`: forward plus backward beside PyTorch. Its Python names are not public."""

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from refimpl import layers as L
-from refimpl.core import Array, Layer, Shape
+from refimpl.core import LAYERS, Array, Layer, Shape
+
+from .task import Answer, Task
 
 # A shape stands for normal numbers. Anything else is drawn by a function, from the batch size.
 Recipe = Shape | Callable[[np.random.Generator, int], Array] | None
@@ -24,19 +26,26 @@ class Workload:
     def name(self) -> str:
         return f"{self.layer.name} {self.detail}"
 
-    def inputs(self, dtype: str, times: int = 1) -> list[Array]:
-        """The same inputs at every call, for `times` times the batch."""
+    def task(self, dtype: str, times: int = 1) -> Task:
+        """The same numbers at every call, for `times` times the batch."""
         rng, batch = np.random.default_rng(0), self.batch * times
-        arrays = []
-        for recipe in self.recipes:
+
+        def draw(recipe: Recipe) -> Array:
             array: Array
             if isinstance(recipe, tuple):
                 array = rng.standard_normal([batch if n == N else n for n in recipe], np.float32)
             else:
                 array = recipe and recipe(rng, batch)
             real = array is not None and array.dtype.kind == "f"
-            arrays.append(array.astype(dtype, copy=False) if real else array)
-        return arrays
+            return array.astype(dtype, copy=False) if real else array
+
+        inputs = [draw(recipe) for recipe in self.recipes]
+        upstream = [draw(output.shape) for output in self.layer.forward(*inputs).outputs]
+        return Task(self.layer, inputs, upstream, self._forward)
+
+    def _forward(self, inputs: Sequence[Array], backend: str) -> Answer:
+        run = self.layer.forward(*inputs, backend=backend, strict=True)
+        return Answer(run.outputs, run.saved.values(), run.backward)
 
 
 def size(shape: Shape) -> str:
@@ -99,6 +108,23 @@ def headline() -> list[Workload]:
     ]
 
 
+def small() -> list[Workload]:
+    """The layers of the eleven, at a size that the interpreted loops can finish."""
+    maps = (2, 8, 16, 16)
+    return [
+        convolution((2, 4, 16, 16), 8, 3, padding=1),
+        convolution((2, 8, 8, 8), 4, 4, L.ConvTranspose2d, stride=2),
+        on(L.MaxPool2d(3, 2), maps, detail="3×3, stride 2"),
+        on(L.AvgPool2d(3, 2), maps, detail="3×3, stride 2"),
+        on(L.LocalResponseNorm(5), maps, detail="size 5"),
+        batch_norm(maps),
+        on(L.SequenceMax(), (400, 16), ragged_starts, detail="10 sequences"),
+        on(L.Tanh(), (4096,)),
+        on(L.LayerNorm(), (64, 64), (64,), (64,)),
+        on(L.SoftmaxCrossEntropy(), (64, 64), labels(64)),
+    ]
+
+
 def other_shapes() -> list[Workload]:
     """The same layers, where tuning for the eleven could have done harm."""
     return [
@@ -135,9 +161,9 @@ def other_layers() -> list[Workload]:
         (N, 4, 64, 64),
         None,
         weights(4, 4),
-        lambda *_: np.full(5, 0.8),
+        given(np.full(5, 0.8)),
     ]
-    return [
+    sized = [
         on(L.Sigmoid(), rows),
         on(L.ReLU(), rows),
         on(L.ReLU(0.1), rows, detail="slope 0.1"),
@@ -164,3 +190,15 @@ def other_layers() -> list[Workload]:
         on(L.HeatmapLoss(), maps, like_maps),
         Workload(L.MultiStageCRF(5, 5), "2×4×64×64, 5×5, 5 iterations", 2, crf),
     ]
+    covered = {each.layer.name for each in [*headline(), *sized]}
+    return [*sized, *(example(cls) for name, cls in LAYERS.items() if name not in covered)]
+
+
+def example(cls: type[Layer]) -> Workload:
+    """For a layer that has no workload above."""
+    case = cls.example()
+    return Workload(case.layer, "on its example", 1, [given(array) for array in case.inputs])
+
+
+def given(array: Array | None) -> Recipe:
+    return lambda *_: array

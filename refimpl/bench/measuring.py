@@ -1,0 +1,133 @@
+"""Checking, timing and weighing one workload on every contender."""
+
+import importlib
+import statistics
+import time
+import tracemalloc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from refimpl.core import Layer
+
+from . import checking
+from .networks import Network
+from .task import Call, Task
+from .workloads import Workload
+
+PYTORCH, CHANNELS_LAST = "pytorch", "pytorch-channels-last"
+LEAST_SECONDS = 0.002  # a call that is quicker is repeated within one sample
+
+
+@dataclass
+class Measurement:
+    """One contender on one workload. A wrong one has no samples."""
+
+    workload: str
+    contender: str  # a backend, or PyTorch in one of its layouts
+    dtype: str
+    threads: int
+    times: int  # the workload's batch
+    error: float  # as `checking.error` gives it
+    correct: bool
+    samples: list[float] = field(default_factory=list)  # seconds
+    peak_bytes: int | None = None  # beyond the inputs and upstream gradients
+    scratch_bytes: int | None = None  # beyond the results and saved arrays too
+
+    @property
+    def seconds(self) -> float | None:
+        return statistics.median(self.samples) if self.samples else None
+
+
+def find_pytorch() -> Any:
+    """Our module for PyTorch, or None if that is not installed."""
+    try:
+        importlib.import_module("torch")
+    except ImportError:
+        return None
+    return importlib.import_module(".pytorch", __package__)
+
+
+def measure(
+    workload: Workload | Network, backends: Sequence[str], dtype: str, threads: int,
+    repeats: int, batches: Sequence[int] = (1,), weigh: bool = True,
+) -> list[Measurement]:  # fmt: skip
+    """The contenders take turns, so that a busy moment costs them all alike."""
+    peer = find_pytorch()
+    with threadpool_limits(threads, "blas"), peer.threads(threads) if peer else nullcontext():
+        entries: list[tuple[Measurement, Call]] = []
+        for times in batches:
+            task = workload.task(dtype, times)
+            for name, call, error in _checked(task, backends, peer, len(batches) == 1):
+                correct = error <= checking.tolerance(task, dtype)
+                result = Measurement(workload.name, name, dtype, threads, times, error, correct)
+                if weigh and name == "numpy":
+                    result.peak_bytes, result.scratch_bytes = _weigh(task)
+                if weigh and name == PYTORCH:
+                    result.peak_bytes = peer.peak_bytes(call)
+                entries.append((result, call))
+        for _ in range(repeats):
+            for result, call in entries:
+                if result.correct:
+                    result.samples.append(_time(call, threads == 1 and result.contender != "cupy"))
+    return [result for result, _ in entries]
+
+
+def _checked(
+    task: Task, backends: Sequence[str], peer: Any, both_layouts: bool
+) -> Iterator[tuple[str, Call, float]]:
+    """Each contender, and how far its first answer is from the reference. That warms it up too."""
+    calls = {backend: task.call(backend) for backend in backends}
+    answers = {backend: call() for backend, call in calls.items()}
+    if peer and peer.knows(task):
+        wanted = [each is not None for each in answers[backends[0]][len(task.upstream) :]]
+        calls[PYTORCH] = peer.call(task, wanted)
+        if both_layouts and peer.has_images(task):
+            calls[CHANNELS_LAST] = peer.call(task, wanted, channels_last=True)
+        answers |= {name: call() for name, call in calls.items() if name not in answers}
+    reference = answers.get(PYTORCH) or checking.own_reference(task) or []
+    errors = {name: checking.error(answers.pop(name), reference) for name in calls}
+    return ((name, call, errors[name]) for name, call in calls.items())
+
+
+def _time(call: Call, one_thread: bool) -> float:
+    """Seconds for one call. On one thread that is CPU time, which other programs disturb less."""
+    clock = time.process_time if one_thread else time.perf_counter
+    if not one_thread:
+        time.sleep(0.01)  # PyTorch's threads spin for a while after their work
+    count, start = 0, clock()
+    while not count or clock() - start < LEAST_SECONDS:
+        call()
+        count += 1
+    return (clock() - start) / count
+
+
+def _weigh(task: Task) -> tuple[int, int | None]:
+    """Our peak, and the most that either pass held beyond what it returned."""
+    with _tracing():
+        base = tracemalloc.get_traced_memory()[0]
+        answer = task.forward(task.inputs, "numpy")
+        after_forward = base + sum(array.nbytes for array in (*answer.outputs, *answer.saved))
+        forward_peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.reset_peak()
+        gradients = answer.backward(*task.upstream)
+        after_backward = after_forward + sum(g.nbytes for g in gradients if g is not None)
+        backward_peak = tracemalloc.get_traced_memory()[1]
+    scratch = max(forward_peak - after_forward, backward_peak - after_backward)
+    peak = max(forward_peak, backward_peak) - base
+    return peak, scratch if isinstance(task.subject, Layer) else None
+
+
+@contextmanager
+def _tracing() -> Iterator[None]:
+    already = tracemalloc.is_tracing()
+    tracemalloc.start()
+    tracemalloc.reset_peak()
+    try:
+        yield
+    finally:
+        if not already:
+            tracemalloc.stop()

@@ -1,0 +1,177 @@
+"""The results as Markdown and as JSON."""
+
+import json
+import math
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from itertools import product
+
+from .measuring import CHANNELS_LAST, PYTORCH, Measurement
+from .suites import Results, Suite
+
+FORMAT = "refimpl-bench/1"
+
+
+@dataclass(frozen=True)
+class Row:
+    """One workload's measurements, and which of them are meant."""
+
+    found: Sequence[Measurement]
+    contender: str
+    dtype: str
+    threads: int
+    times: int = 1
+
+    @property
+    def name(self) -> str:
+        return self.found[0].workload
+
+    @property
+    def measurement(self) -> Measurement | None:
+        key = self.contender, self.dtype, self.threads, self.times
+        alike = (m for m in self.found if (m.contender, m.dtype, m.threads, m.times) == key)
+        return next(alike, None)
+
+    def of(self, contender: str) -> "Row":
+        return replace(self, contender=contender)
+
+    def over(self, other: "Row") -> float | None:
+        """The ratio of the two times, if both were taken."""
+        top, bottom = (row.measurement and row.measurement.seconds for row in (self, other))
+        return top / bottom if top and bottom else None
+
+    def ratio(self, peer: str = PYTORCH) -> float | None:
+        return self.over(self.of(peer))
+
+    def time(self) -> str:
+        found = self.measurement
+        return "" if found is None else _number(1e3 * found.seconds) if found.seconds else "WRONG"
+
+    def megabytes(self, field: str) -> str:
+        count = getattr(self.measurement, field, None)
+        return "" if count is None else f"{count / 1e6:,.0f}"
+
+
+def rows_of(suite: Suite, found: Sequence[Measurement]) -> list[Row]:
+    """In the suite's first dtype, and on its first number of threads."""
+    ours = "numpy" if "numpy" in suite.backends else suite.backends[0]
+    return [
+        Row([m for m in found if m.workload == each.name], ours, suite.dtypes[0], suite.threads[0])
+        for each in suite.workloads
+    ]
+
+
+def geometric_mean(ratios: Sequence[float | None]) -> float | None:
+    known = [ratio for ratio in ratios if ratio]
+    return statistics.geometric_mean(known) if known else None
+
+
+def markdown(results: Results) -> str:
+    machine = results.machine
+    peer = (
+        f"PyTorch {machine['pytorch']}, against which every result was checked"
+        if machine["pytorch"]
+        else "PyTorch is not installed, so refimpl is timed alone, and checked by finite differences"
+    )
+    parts = [
+        "## Results",
+        f"{machine['cpu']}, {machine['system']}. Python {machine['python']}. "
+        f"NumPy {machine['numpy']}, on {machine['blas'] or 'the BLAS of the system'}.\n{peer}.",
+    ]
+    for suite, found in results.suites:
+        setting = _setting(suite.dtypes[0], suite.threads[0])
+        parts += [f"### {suite.title}", f"{setting}. Times are in ms, and memory is in MB."]
+        parts.append(_table(suite, rows_of(suite, found)))
+    parts += [
+        f"WRONG, and so not timed: {m.workload}, on {m.contender} in {m.dtype}. "
+        + (f"It is off by {m.error:.2g} of its largest value." if m.error < math.inf else "")
+        for m in results.wrong
+    ]
+    return "\n\n".join(part.strip() for part in parts) + "\n"
+
+
+def _table(suite: Suite, rows: Sequence[Row]) -> str:
+    columns: dict[str, list[str]] = {"Workload": [*(row.name for row in rows), "Geometric mean"]}
+
+    def add(heading: str, cell: Callable[[Row], str], last: str = "") -> None:
+        if any(cells := [cell(row) for row in rows]):
+            columns[heading] = [*cells, last]
+
+    def add_ratios(heading: str, ratio: Callable[[Row], float | None]) -> None:
+        add(heading, lambda row: _ratio(ratio(row)), _ratio(geometric_mean(list(map(ratio, rows)))))
+
+    def add_times(contender: str, heading: str) -> None:
+        add(heading, lambda row: row.of(contender).time())
+
+    def add_growth(times: int) -> None:
+        def large(row: Row) -> Row:
+            return replace(row, times=times)
+
+        add(f"At {times} times", lambda row: large(row).time())
+        add_ratios("Growth", lambda row: large(row).over(row))
+        add_ratios("PyTorch's growth", lambda row: large(row.of(PYTORCH)).over(row.of(PYTORCH)))
+        add("Scratch", lambda row: large(row).megabytes("scratch_bytes"))
+
+    def add_setting(dtype: str, threads: int) -> None:
+        def there(row: Row) -> Row:
+            return replace(row, dtype=dtype, threads=threads)
+
+        def cell(row: Row) -> str:
+            ratio = _ratio(there(row).ratio())
+            return f"{there(row).time()} ({ratio})" if ratio else there(row).time()
+
+        mean = _ratio(geometric_mean([there(row).ratio() for row in rows]))
+        add(_setting(dtype, threads), cell, mean and f"({mean})")
+
+    for backend in suite.backends:
+        add_times(backend, backend)
+    for times in suite.batches[1:]:
+        add_growth(times)
+    if len(suite.batches) == 1:
+        add_times(PYTORCH, "PyTorch")
+    if len(suite.batches) == len(suite.backends) == 1:
+        add_ratios("Ratio", Row.ratio)
+        add_ratios("To channels-last", lambda row: row.ratio(CHANNELS_LAST))
+        add("Peak", lambda row: row.megabytes("peak_bytes"))
+        add("PyTorch's peak", lambda row: row.of(PYTORCH).megabytes("peak_bytes"))
+    for dtype, threads in list(product(suite.dtypes, suite.threads))[1:]:
+        add_setting(dtype, threads)
+
+    cells = [[heading, *column] for heading, column in columns.items()]
+    if len(rows) < 3 or not any(column[-1] for column in cells[1:]):
+        cells = [column[:-1] for column in cells]
+    return _aligned(cells)
+
+
+def _aligned(columns: Sequence[Sequence[str]]) -> str:
+    """A Markdown table that also reads well in a terminal."""
+    padded = []
+    for i, column in enumerate(columns):
+        width = max(3, *map(len, column))
+        heading, *cells = (cell.rjust(width) if i else cell.ljust(width) for cell in column)
+        padded.append([heading, "-" * (width - 1) + (":" if i else "-"), *cells])
+    return "\n".join(f"| {' | '.join(line)} |" for line in zip(*padded, strict=True))
+
+
+def _setting(dtype: str, threads: int) -> str:
+    return f"{dtype}, {threads} thread{'s' * (threads > 1)}"
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 1 else f"{value:.2f}"
+
+
+def _ratio(value: float | None) -> str:
+    return "" if value is None else f"{value:.2f}"
+
+
+def as_json(results: Results) -> str:
+    measurements = [
+        {"suite": suite.name, **asdict(m), "seconds": m.seconds}
+        | {"error": m.error if m.error < math.inf else None}
+        for suite, found in results.suites
+        for m in found
+    ]
+    document = {"format": FORMAT, "machine": results.machine, "measurements": measurements}
+    return json.dumps(document, indent=1) + "\n"

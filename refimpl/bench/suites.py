@@ -1,0 +1,141 @@
+"""The parts of the benchmark, and running those that were asked for."""
+
+import os
+import platform
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_info
+
+import refimpl
+from refimpl.core import BACKENDS, BackendError, InputError, UnknownNameError
+from refimpl.core.backends import require
+from refimpl.core.chunks import thread_limit
+from refimpl.core.names import find_name, unknown_name
+
+from . import workloads
+from .measuring import Measurement, find_pytorch, measure
+from .networks import Network, networks
+
+DTYPES = ("float32", "float64")
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    title: str
+    workloads: Sequence[workloads.Workload | Network]
+    dtypes: Sequence[str] = DTYPES[:1]
+    threads: Sequence[int] = (1, 2)
+    backends: Sequence[str] = ("numpy",)
+    batches: Sequence[int] = (1,)  # as multiples of the workload's own
+    repeats: int = 5
+
+
+@dataclass(frozen=True)
+class Results:
+    machine: dict[str, str | None]
+    suites: list[tuple[Suite, list[Measurement]]]
+
+    @property
+    def wrong(self) -> list[Measurement]:
+        return [each for _, found in self.suites for each in found if not each.correct]
+
+
+def all_suites() -> dict[str, Suite]:
+    headline = workloads.headline()
+    suites = [
+        Suite("headline", "The eleven headline workloads", headline, DTYPES),
+        Suite("shapes", "Other shapes", workloads.other_shapes()),
+        Suite("layers", "Every other layer", workloads.other_layers()),
+        Suite("networks", "Whole networks", networks()),
+        Suite("scaling", "Ten times the batch", headline, threads=[1], batches=[1, 10], repeats=3),
+        Suite("backends", "Every backend, at a small size", workloads.small(), threads=[1],
+              backends=BACKENDS, repeats=3),
+    ]  # fmt: skip
+    return {suite.name: suite for suite in suites}
+
+
+def choose(
+    suites: Sequence[str] = (), words: Sequence[str] = (), dtypes: Sequence[str] = (),
+    threads: Sequence[int] = (), backend: str = "numpy", repeats: int | None = None,
+) -> list[Suite]:  # fmt: skip
+    """The suites with these settings. Whatever is empty keeps each suite's own."""
+    known, allowed, backend = all_suites(), thread_limit(), require(backend)
+    if backend == "loops":
+        raise InputError("the loops would take hours at full size. See --suite backends.")
+    if max(threads, default=1) > allowed:
+        raise InputError(
+            f"{max(threads)} threads were asked for, but the CPU affinity, OMP_NUM_THREADS "
+            f"and the limit on BLAS allow {allowed}."
+        )
+    names = dict.fromkeys(find_name(name, known, "suite") for name in suites or known)
+    layers = dict.fromkeys(_subject(each.name) for name in names for each in known[name].workloads)
+    for word in words:
+        if not any(word.casefold() in layer.casefold() for layer in layers):
+            raise UnknownNameError(unknown_name(word, layers, "workload"))
+
+    def adjusted(suite: Suite) -> Suite:
+        everywhere = len(suite.backends) > 1
+        return replace(
+            suite,
+            workloads=[each for each in suite.workloads if _matches(each.name, words)],
+            dtypes=list(
+                dict.fromkeys(find_name(d, DTYPES, "dtype") for d in dtypes or suite.dtypes)
+            ),
+            threads=sorted(set(threads)) or [n for n in suite.threads if n <= allowed],
+            backends=list(filter(_runs_here, suite.backends)) if everywhere else [backend],
+            repeats=repeats or suite.repeats,
+        )
+
+    return [suite for name in names if (suite := adjusted(known[name])).workloads]
+
+
+def _subject(workload: str) -> str:
+    """The layer or net that a workload's name begins with."""
+    return re.split("[ ,]", workload)[0]
+
+
+def _matches(workload: str, words: Sequence[str]) -> bool:
+    return not words or any(word.casefold() in _subject(workload).casefold() for word in words)
+
+
+def _runs_here(backend: str) -> bool:
+    try:
+        return bool(require(backend))
+    except BackendError:
+        return False
+
+
+def run(suites: Sequence[Suite], progress: Callable[[str], object] = str) -> Results:
+    results = []
+    for suite in suites:
+        found: list[Measurement] = []
+        for workload in suite.workloads:
+            progress(f"{suite.name}: {workload.name}")
+            for i, (dtype, threads) in enumerate(product(suite.dtypes, suite.threads)):
+                settings = suite.backends, dtype, threads, suite.repeats, suite.batches
+                found += measure(workload, *settings, weigh=i == 0)
+        results.append((suite, found))
+    return Results(describe_machine(), results)
+
+
+def describe_machine() -> dict[str, str | None]:
+    cpu, peer = platform.processor() or platform.machine(), find_pytorch()
+    with suppress(OSError, IndexError):
+        cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
+    blas = next((each for each in threadpool_info() if each["user_api"] == "blas"), {})
+    return {
+        "cpu": f"{cpu}, {os.cpu_count()} cores",
+        "system": platform.system(),
+        "python": platform.python_version(),
+        "refimpl": refimpl.__version__,
+        "numpy": np.__version__,
+        "blas": f"{blas['internal_api']} {blas['version']}" if blas else None,
+        "pytorch": peer and peer.VERSION,
+    }
