@@ -12,7 +12,7 @@ from .task import Arrays, Task
 
 
 def tolerance(task: Task, dtype: str) -> float:
-    """In a net, rounding to float32 may tip a ReLU or a max, and reroute that part of a gradient."""
+    """In a net, rounding may tip a ReLU or a max, and reroute that part of a gradient."""
     if dtype == "float64":
         return 1e-9
     return 2e-2 if isinstance(task.subject, Net) else 1e-4

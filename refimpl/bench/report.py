@@ -72,7 +72,7 @@ def markdown(results: Results) -> str:
     peer = (
         f"PyTorch {machine['pytorch']}, against which every result was checked"
         if machine["pytorch"]
-        else "PyTorch is not installed, so refimpl is timed alone, and checked by finite differences"
+        else "PyTorch is not installed, so refimpl is timed alone. Finite differences checked it"
     )
     parts = [
         "## Results",

@@ -129,7 +129,7 @@ def describe_machine() -> dict[str, str | None]:
     cpu, peer = platform.processor() or platform.machine(), find_pytorch()
     with suppress(OSError, IndexError):
         cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
-    blas = next((each for each in threadpool_info() if each["user_api"] == "blas"), {})
+    blas = next((each for each in threadpool_info() if each["user_api"] == "blas"), None)
     return {
         "cpu": f"{cpu}, {os.cpu_count()} cores",
         "system": platform.system(),

@@ -1,4 +1,4 @@
-"""One forward and backward pass, of a layer or of a net, in a form that can be checked and timed."""
+"""One forward and backward pass, of a layer or of a net, ready to be checked and timed."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ from refimpl.core import Array, Layer
 from refimpl.core.device import to_gpu, to_host
 from refimpl.net import Net
 
-Arrays = Sequence[Array | None]
+Arrays = Sequence[Array]  # with None for what is absent
 Call = Callable[[], Arrays]  # gives the outputs, and then a gradient or None for each input
 
 

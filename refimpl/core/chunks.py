@@ -16,11 +16,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cached_property
 from itertools import pairwise, product
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from .arrays import FLOAT64, Array, Shape
+from .arrays import FLOAT64, Array, DType, Shape
 
 CHUNK_BYTES = 2**20
 SCRATCH_BYTES = 2**25  # of the chunks of all threads together
@@ -36,15 +36,17 @@ F = TypeVar("F", bound=Callable[..., Any])
 _IN_A_CHUNK = ContextVar("refimpl.in_a_chunk", default=False)
 
 
-def split(*names: str, whole: Axes | str = (), sums: int = 0) -> Callable[[F], F]:
+def split(
+    *names: str, whole: Axes | str = (), into: Sequence[str] = (), sums: int = 0
+) -> Callable[[F], F]:
     """Mark a vectorized pass that may be given the arrays in `names` a chunk at a time.
 
-    The function stays as it is written. `whole` and `sums` are as for `apply`, and `whole` may
-    also name the argument that holds the axes.
+    The function stays as it is written. The rest is as for `apply`, but `whole` may name the
+    argument that holds the axes, and `into` names the optional arguments that take the results.
     """
 
     def mark(function: F) -> F:
-        function.chunks = names, whole, sums  # type: ignore[attr-defined]
+        function.chunks = names, whole, into, sums  # type: ignore[attr-defined]
         return function
 
     return mark
@@ -52,64 +54,63 @@ def split(*names: str, whole: Axes | str = (), sums: int = 0) -> Callable[[F], F
 
 def call(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
     """Call a vectorized pass, in chunks if `split` marked it."""
-    names, whole, sums = getattr(function, "chunks", ((), (), 0))
+    names, whole, into, sums = getattr(function, "chunks", ((), (), (), 0))
     if not names or arguments[names[0]].nbytes < CHUNK_BYTES:
         return function(**arguments)
     return apply(
-        lambda *parts: function(**{**arguments, **dict(zip(names, parts, strict=True))}),
+        lambda *parts: function(**{**arguments, **dict(zip([*names, *into], parts, strict=True))}),
         *(arguments[name] for name in names),
         whole=arguments[whole] if isinstance(whole, str) else whole,
+        into=len(into),
         sums=sums,
     )
 
 
 def apply(
     step: Callable[..., Answer], *arrays: Array,
-    whole: Axes = (), sums: int = 0, cost: float = 1, least: int = 1,
+    whole: Axes = (), into: int = 0, sums: int = 0, cost: float = 1, least: int = 1,
 ) -> Answer:  # fmt: skip
     """What `step(*arrays)` gives, for a step that mixes values only along the axes in `whole`.
 
     The other axes are cut, as `tiles` cuts the first array. The rest have as many axes, or are
     None. The chunks of each result are joined again, but those of the last `sums` are added up.
+
+    The first `into` results are like the first array. To spare a copy, the step gets one more
+    argument for each: a place for that result, or None. Either suits NumPy's `out=`.
     """
     cuts = tiles(arrays[0], whole, cost, least)
-    answer: Answer = step(*arrays) if len(cuts) == 1 else _join(step, arrays, cuts, sums, cost)
-    return answer
-
-
-def _join(
-    step: Callable[..., Any], arrays: Sequence[Array], cuts: Sequence[Tile], sums: int, cost: float
-) -> Any:
-    shape, lock = arrays[0].shape, threading.Lock()
-    results: dict[int, Array] = {}
-    returned: list[Any] = []  # by any one chunk, to show the form of the answer
+    if len(cuts) == 1:
+        return step(*arrays, *[None] * into)
+    first, lock = arrays[0], threading.Lock()
+    results = {i: np.empty(first.shape, first.dtype) for i in range(into)}
+    dtypes: dict[int, DType | None] = {}  # by position, or under -1 for a lone array
 
     def compute(tile: Tile) -> list[tuple[int, Array]]:
-        parts = step(*(_chunk(array, tile) for array in arrays))
-        returned[:] = [parts]
-        numbered = list(enumerate(parts if isinstance(parts, tuple) else [parts]))
-        joined = len(numbered) - sums
-        for i, part in numbered[:joined]:
-            if part is not None:
+        places = {i: results[i][tile] for i in range(into)}
+        answer = step(*(_chunk(array, tile) for array in arrays), *places.values())
+        parts = list(enumerate(answer if isinstance(answer, tuple) else [answer]))
+        joined = len(parts) - sums
+        for i, part in parts:
+            dtypes[i if isinstance(answer, tuple) else -1] = getattr(part, "dtype", None)
+            if i < joined and part is not None and part is not places.get(i):
                 with lock:
                     if i not in results:
-                        lengths = zip(tile, part.shape, shape, strict=True)
-                        full = [own if cut.stop is None else n for cut, own, n in lengths]
-                        results[i] = np.empty(full, part.dtype)
+                        lengths = zip(tile, part.shape, first.shape, strict=True)
+                        shape = [own if cut.stop is None else n for cut, own, n in lengths]
+                        results[i] = np.empty(shape, part.dtype)
                 results[i][tile] = part
-        return [(i, part) for i, part in numbered[joined:] if part is not None]
+        return [(i, part) for i, part in parts[joined:] if part is not None]
 
     def add(terms: list[tuple[int, Array]]) -> None:
         for i, term in terms:
             results[i] = np.add(results.get(i, 0), term, dtype=FLOAT64)
 
-    _share(compute, add if sums else None, cuts, arrays[0].nbytes * cost)
-    if not isinstance(returned[0], tuple):
-        return results[0].astype(returned[0].dtype, copy=False)
-    return tuple(
-        None if part is None else results[i].astype(part.dtype, copy=False)
-        for i, part in enumerate(returned[0])
-    )
+    _share(compute, add if sums else None, cuts, first.nbytes * cost)
+    found = [
+        None if dtype is None else results[max(i, 0)].astype(dtype, copy=False)
+        for i, dtype in sorted(dtypes.items())
+    ]
+    return cast(Answer, found[0] if -1 in dtypes else tuple(found))
 
 
 def accumulate(

@@ -54,7 +54,7 @@ def layer_norm_n_minus_one(
     dx, *others = right.layer_norm_backward(
         np, weight, normalized, inv_std, dy, True, True, True, axes
     )
-    through_variance = average(np, right.affine(dy, weight) * normalized, axes)
+    through_variance = average(np, right.affine(np, dy, weight) * normalized, axes)
     return dx - inv_std * normalized * through_variance / max(count - 1, 1), *others
 
 
@@ -65,7 +65,7 @@ def layer_norm_one_pass_variance(
     """The variance is mean(x²) − mean(x)², which cancels to nothing under a large offset."""
     mean = average(np, x, axes)
     inv_std = (np.maximum(average(np, x * x, axes) - mean**2, 0) + eps) ** -0.5
-    return right.affine((x - mean) * inv_std, weight, bias), (x - mean) * inv_std, inv_std
+    return right.affine(np, (x - mean) * inv_std, weight, bias), (x - mean) * inv_std, inv_std
 
 
 @fault(RMSNorm)

@@ -24,7 +24,8 @@ def select(xp: ModuleType, mask: Array, a: Array, b: Array) -> Array:
     """`where(mask, a, b)`."""
     if not is_large(a):
         return xp.where(mask, a, b)
-    return only_where(xp, mask, a) + only_where(xp, ~mask, b)
+    bits = f"i{a.itemsize}"
+    return ((a.view(bits) ^ b.view(bits)) * mask ^ b.view(bits)).view(a.dtype)  # a ^ b ^ b is a
 
 
 def first_true(xp: ModuleType, mask: Array) -> Array:
@@ -32,4 +33,5 @@ def first_true(xp: ModuleType, mask: Array) -> Array:
     if not is_large(mask):
         return mask.argmax(axis=0)
     countdown = xp.arange(len(mask), 0, -1, dtype=np.min_scalar_type(len(mask)))
-    return len(mask) - (mask.view("uint8").T * countdown).T.max(axis=0).astype("int64")
+    ranks = mask.view("uint8") * countdown.reshape(-1, *(1,) * (mask.ndim - 1))
+    return len(mask) - ranks.max(axis=0).astype("int64")

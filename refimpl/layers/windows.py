@@ -1,5 +1,6 @@
 """Sliding windows as strided slices, for vectorized convolution, pooling and the CRF."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any
@@ -66,6 +67,15 @@ class Windows:
         of every window."""
         rows, columns = self.slices(0), self.slices(1)
         return [(..., row, column) for row in rows for column in columns]
+
+    def put_back(self, blank: Array, parts: Iterable[Array], axis: int) -> None:
+        """Add each part to its one of `slices(axis)`, along the last axis of a blank array."""
+        for cut, part in zip(self.slices(axis), parts, strict=True):
+            view = blank[..., cut]
+            if cut.start < cut.step:  # no earlier slice has been here, and storing is faster
+                view[...] = part
+            else:
+                view += part
 
     def band(self, rows: slice) -> tuple[slice, "Windows"]:
         """The strip of the image that these rows of windows cover, and their windows on it."""

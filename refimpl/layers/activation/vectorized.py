@@ -1,4 +1,7 @@
-"""Activations on whole arrays. `xp` is NumPy or CuPy."""
+"""Activations on whole arrays. `xp` is NumPy or CuPy.
+
+`chunks.split` lets a large array come a chunk at a time. `out` is then the place for the result.
+"""
 
 import math
 from types import ModuleType
@@ -10,37 +13,40 @@ from ..reductions import dot, lines_apart
 from . import gaussian
 
 
-def tanh_forward(xp: ModuleType, x: Array) -> Array:
-    return chunks.ufunc(xp.tanh, x)
+@chunks.split("x", into=["out"])
+def tanh_forward(xp: ModuleType, x: Array, out: Array = None) -> Array:
+    return xp.tanh(x, out=out)
 
 
-@chunks.split("y", "dy")
-def tanh_backward(xp: ModuleType, y: Array, dy: Array) -> Array:
-    return dy * (1 - xp.square(y))
+@chunks.split("y", "dy", into=["out"])
+def tanh_backward(xp: ModuleType, y: Array, dy: Array, out: Array = None) -> Array:
+    return xp.multiply(dy, 1 - xp.square(y), out=out)
 
 
-@chunks.split("x")
-def sigmoid_forward(xp: ModuleType, x: Array) -> Array:
+@chunks.split("x", into=["out"])
+def sigmoid_forward(xp: ModuleType, x: Array, out: Array = None) -> Array:
     small = xp.exp(-xp.abs(x))  # at most 1, so nothing overflows
-    return xp.maximum(small, x >= 0) / (1 + small)  # the top is 1 from zero on
+    return xp.divide(xp.maximum(small, x >= 0), 1 + small, out=out)  # from zero on, the top is 1
 
 
-@chunks.split("y", "dy")
-def sigmoid_backward(xp: ModuleType, y: Array, dy: Array) -> Array:
-    return dy * (y * (1 - y))
+@chunks.split("y", "dy", into=["out"])
+def sigmoid_backward(xp: ModuleType, y: Array, dy: Array, out: Array = None) -> Array:
+    return xp.multiply(dy, (1 - y) * y, out=out)
 
 
-@chunks.split("x")
-def relu_forward(xp: ModuleType, x: Array, negative_slope: float) -> Array:
+@chunks.split("x", into=["out"])
+def relu_forward(xp: ModuleType, x: Array, negative_slope: float, out: Array = None) -> Array:
     if negative_slope == 0:
-        return xp.maximum(x, 0)
+        return xp.maximum(x, 0, out=out)
+    if 0 < negative_slope < 1:
+        return xp.maximum(x, negative_slope * x, out=out)
     return select(xp, x > 0, x, negative_slope * x)
 
 
 @chunks.split("x", "dy")
 def relu_backward(xp: ModuleType, x: Array, dy: Array, negative_slope: float) -> Array:
     if negative_slope == 0:
-        return only_where(xp, ~(x <= 0), dy)  # NaN lets it through
+        return only_where(xp, ~(x <= 0), dy)  # a NaN in x lets dy through
     return select(xp, x > 0, dy, negative_slope * dy)
 
 
@@ -68,19 +74,28 @@ def gelu_backward(xp: ModuleType, x: Array, dy: Array, by_tanh: bool) -> Array:
     return dy * (gate + x * gate_slope)
 
 
-@chunks.split("x", whole="axis")
-def softmax_forward(xp: ModuleType, x: Array, axis: int) -> Array:
+def below_peak(xp: ModuleType, x: Array, axis: int, out: Array = None) -> Array:
+    """x - max x, whose exp cannot overflow."""
+    apart = lines_apart(x, axis)
+    peak = apart.max(axis=axis, keepdims=True)
+    return xp.subtract(apart, peak, out=out if apart is x else None)
+
+
+@chunks.split("x", whole="axis", into=["out"])
+def softmax_forward(xp: ModuleType, x: Array, axis: int, out: Array = None) -> Array:
     if x.size == 0:
         return x  # nothing has no peak
-    x = lines_apart(x, axis)
-    powers = xp.exp(x - x.max(axis=axis, keepdims=True))
-    powers /= dot(powers, None, axis).astype(x.dtype)
-    return powers
+    y = below_peak(xp, x, axis, out)
+    xp.exp(y, out=y)
+    y /= dot(y, None, axis).astype(y.dtype)
+    return y
 
 
-@chunks.split("y", "dy", whole="axis")
-def softmax_backward(xp: ModuleType, y: Array, dy: Array, axis: int) -> Array:
-    return y * (dy - dot(y, dy, axis).astype(y.dtype))
+@chunks.split("y", "dy", whole="axis", into=["out"])
+def softmax_backward(xp: ModuleType, y: Array, dy: Array, axis: int, out: Array = None) -> Array:
+    dx = xp.subtract(dy, dot(y, dy, axis).astype(y.dtype), out=out)
+    dx *= y
+    return dx
 
 
 @chunks.split("x", "keep")

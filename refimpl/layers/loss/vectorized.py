@@ -4,8 +4,9 @@ from types import ModuleType
 
 from refimpl.core import Array, Gradients, chunks
 
+from ..activation.vectorized import below_peak
 from ..masks import only_where
-from ..reductions import dot, lines_apart
+from ..reductions import dot
 
 
 def one_hot(xp: ModuleType, labels: Array, classes: int) -> Array:
@@ -16,18 +17,17 @@ def one_hot(xp: ModuleType, labels: Array, classes: int) -> Array:
 def cross_entropy_forward(
     xp: ModuleType, logits: Array, labels: Array, ignore_index: int, divisor: int, reduce: bool
 ) -> tuple[Array, Array]:
-    def positions(logits: Array, labels: Array) -> tuple[Array, Array]:
-        logits, kept = lines_apart(logits, 1), labels != ignore_index
-        shifted = logits - logits.max(axis=1, keepdims=True)
+    def positions(logits: Array, labels: Array, out: Array) -> tuple[Array, Array]:
+        shifted, kept = below_peak(xp, logits, 1, out), labels != ignore_index
         at_label = xp.take_along_axis(shifted, xp.where(kept, labels, 0), axis=1)
         probabilities = xp.exp(shifted, out=shifted)
         total = dot(probabilities, None, 1).astype(logits.dtype)
         probabilities /= total
         # Select, and do not multiply by the mask: 0 · NaN is NaN.
         y = xp.where(kept, xp.log(total) - at_label, 0) / divisor
-        return y, probabilities if kept.all() else only_where(xp, kept, probabilities)
+        return probabilities if kept.all() else only_where(xp, kept, probabilities), y
 
-    y, probabilities = chunks.apply(positions, logits, labels[:, None], whole=1)
+    probabilities, y = chunks.apply(positions, logits, labels[:, None], whole=1, into=1)
     return (y.sum() if reduce else y[:, 0]), probabilities
 
 

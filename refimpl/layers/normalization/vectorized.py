@@ -18,29 +18,35 @@ def channel_sum(a: Array, before: int, after: int) -> Array:
     return total
 
 
-def inverse_power(xp: ModuleType, a: Array, beta: float) -> Array:
-    """a^-beta. For the usual beta, two square roots are four times faster than a power."""
+def power(xp: ModuleType, a: Array, beta: float) -> Array:
+    """a^beta. For the usual beta, two square roots are four times faster."""
     if beta != 0.75:
-        return a**-beta
+        return a**beta
     root = xp.sqrt(a)
-    return 1 / (root * xp.sqrt(root))
+    root *= xp.sqrt(root)
+    return root
 
 
-@chunks.split("x", whole=1)
+@chunks.split("x", whole=1, into=["y", "denoms"])
 def lrn_forward(
-    xp: ModuleType, x: Array, before: int, after: int, scale: float, beta: float, k: float
-) -> tuple[Array, Array]:
-    denoms = k + scale * channel_sum(xp.square(x), before, after)
-    return x * inverse_power(xp, denoms, beta), denoms
+    xp: ModuleType, x: Array, before: int, after: int, scale: float, beta: float, k: float,
+    y: Array = None, denoms: Array = None,
+) -> tuple[Array, Array]:  # fmt: skip
+    denoms = xp.multiply(scale, channel_sum(xp.square(x), before, after), out=denoms)
+    denoms += k
+    return xp.divide(x, power(xp, denoms, beta), out=y), denoms
 
 
-@chunks.split("x", "y", "denoms", "dy", whole=1)
+@chunks.split("x", "y", "denoms", "dy", whole=1, into=["dx"])
 def lrn_backward(
     xp: ModuleType, x: Array, y: Array, denoms: Array, dy: Array,
-    before: int, after: int, scale: float, beta: float,
+    before: int, after: int, scale: float, beta: float, dx: Array = None,
 ) -> Array:  # fmt: skip
     damping = channel_sum(dy * y / denoms, before=after, after=before)  # the mirrored window
-    return dy * inverse_power(xp, denoms, beta) - 2 * scale * beta * x * damping
+    damping *= 2 * scale * beta * x
+    dx = xp.divide(dy, power(xp, denoms, beta), out=dx)
+    dx -= damping
+    return dx
 
 
 def root_mean_square(xp: ModuleType, a: Array, axes: Shape) -> Array:
@@ -53,10 +59,10 @@ def root_mean_square(xp: ModuleType, a: Array, axes: Shape) -> Array:
     return root
 
 
-def centre(xp: ModuleType, x: Array, axes: Shape) -> tuple[Array, Array, Array]:
+def centre(xp: ModuleType, x: Array, axes: Shape, out: Array) -> tuple[Array, Array, Array]:
     """x - mean, the mean, and the standard deviation."""
     mean = mean_product(xp, x, None, axes)
-    centred = x - mean
+    centred = xp.subtract(x, mean, out=out)
     deviation = root_mean_square(xp, centred, axes)
     if (abs(mean) > deviation).any():  # then the rounding of the mean matters: take it off too
         remainder = xp.where(xp.isfinite(mean), mean_product(xp, centred, None, axes), 0)
@@ -69,10 +75,10 @@ def inverse_std(xp: ModuleType, deviation: Array, eps: float) -> Array:
     return 1 / xp.hypot(deviation, math.sqrt(eps))
 
 
-def affine(a: Array, weight: Array | None, bias: Array | None = None) -> Array:
-    if weight is None:
-        return a if bias is None else a + bias
-    y = a * weight
+def affine(
+    xp: ModuleType, a: Array, weight: Array | None, bias: Array | None = None, out: Array = None
+) -> Array:
+    y = xp.multiply(a, 1 if weight is None else weight, out=out)
     if bias is not None:
         y += bias
     return y
@@ -88,14 +94,15 @@ def affine_backward(
 
 
 def standardize_backward(
-    xp: ModuleType, dnormalized: Array, normalized: Array, inv_std: Array, axes: Shape,
-    centred: bool = True,
+    xp: ModuleType, dy: Array, weight: Array | None, normalized: Array, inv_std: Array,
+    axes: Shape, out: Array, centred: bool = True,
 ) -> Array:  # fmt: skip
     """Stretching or shifting x changes nothing, so those two parts of the gradient come off."""
-    dx = normalized * -mean_product(xp, dnormalized, normalized, axes)
-    dx += dnormalized
+    dx = affine(xp, dy, weight, out=out)
+    through_variance = mean_product(xp, dx, normalized, axes)
     if centred:
-        dx -= mean_product(xp, dnormalized, None, axes)
+        dx -= mean_product(xp, dx, None, axes)
+    dx -= normalized * through_variance
     dx *= inv_std
     return dx
 
@@ -115,22 +122,25 @@ def batch_norm_forward(
     axes: Shape, count: int, eps: float, momentum: float, training: bool,
 ) -> tuple[Array, ...]:  # fmt: skip
     def channels(
-        x: Array, weight: Array, bias: Array, running_mean: Array, running_var: Array
-    ) -> tuple[Array, ...]:
+        x: Array, weight: Array, bias: Array, running_mean: Array, running_var: Array,
+        y: Array, normalized: Array,
+    ) -> tuple[Array, ...]:  # fmt: skip
         if training:
-            normalized, mean, deviation = centre(xp, x, axes)
+            normalized, mean, deviation = centre(xp, x, axes, out=normalized)
             if running_mean is not None and count > 0:
                 unbiased = deviation**2 * (count / (count - 1))
                 running_mean = (1 - momentum) * running_mean + momentum * mean
                 running_var = (1 - momentum) * running_var + momentum * unbiased
         else:
-            normalized, deviation = x - running_mean, xp.sqrt(running_var)
+            normalized = xp.subtract(x, running_mean, out=normalized)
+            deviation = xp.sqrt(running_var)
         inv_std = inverse_std(xp, deviation, eps)
         normalized *= inv_std
-        return affine(normalized, weight, bias), normalized, inv_std, running_mean, running_var
+        y = affine(xp, normalized, weight, bias, out=y)
+        return y, normalized, inv_std, running_mean, running_var
 
     vectors = per_channel(x, weight, bias, running_mean, running_var)
-    y, normalized, *statistics = chunks.apply(channels, x, *vectors, whole=axes)
+    y, normalized, *statistics = chunks.apply(channels, x, *vectors, whole=axes, into=2)
     return y, normalized, *reshaped(x.shape[1:2], *statistics)
 
 
@@ -138,57 +148,67 @@ def batch_norm_backward(
     xp: ModuleType, weight: Array | None, normalized: Array, inv_std: Array, dy: Array,
     need_dx: bool, need_dweight: bool, need_dbias: bool, axes: Shape, training: bool,
 ) -> Gradients:  # fmt: skip
-    def channels(dy: Array, normalized: Array, weight: Array, inv_std: Array) -> Gradients:
-        dx = None
-        if need_dx and training:
-            dx = standardize_backward(xp, affine(dy, weight), normalized, inv_std, axes)
-        elif need_dx:  # running statistics are constants
-            dx = affine(dy, weight) * inv_std
-        return dx, *affine_backward(normalized, dy, axes, need_dweight, need_dbias)
+    """A channel has one weight, so dweight and dbias are also the two sums that dx needs."""
+    count, need_sums = math.prod(dy.shape[axis] for axis in axes), need_dx and training
+
+    def channels(dy: Array, normalized: Array, weight: Array, inv_std: Array, dx: Array) -> Gradients:
+        needs = need_dweight or need_sums, need_dbias or need_sums
+        dweight, dbias = affine_backward(normalized, dy, axes, *needs)
+        gain = affine(xp, inv_std, weight)
+        if not need_dx:
+            dx = None
+        elif not training:  # running statistics are constants
+            dx = xp.multiply(dy, gain, out=dx)
+        elif xp.isfinite(gain * dweight * dbias).all():
+            dx = affine(xp, normalized, -dweight / count, -dbias / count, out=dx)
+            dx += dy
+            dx *= gain
+        else:  # a sum may overflow where its mean does not
+            dx = standardize_backward(xp, dy, weight, normalized, inv_std, axes, out=dx)
+        return dx, dweight, dbias
 
     vectors = per_channel(dy, weight, inv_std)
-    dx, *dvectors = chunks.apply(channels, dy, normalized, *vectors, whole=axes)
+    dx, *dvectors = chunks.apply(channels, dy, normalized, *vectors, whole=axes, into=1)
     return dx, *reshaped(dy.shape[1:2], *dvectors), None, None
 
 
-@chunks.split("x", whole="axes")
+@chunks.split("x", whole="axes", into=["y", "normalized"])
 def layer_norm_forward(
-    xp: ModuleType, x: Array, weight: Array | None, bias: Array | None, axes: Shape, eps: float
-) -> tuple[Array, Array, Array]:
-    normalized, _, deviation = centre(xp, x, axes)
+    xp: ModuleType, x: Array, weight: Array | None, bias: Array | None, axes: Shape, eps: float,
+    y: Array = None, normalized: Array = None,
+) -> tuple[Array, Array, Array]:  # fmt: skip
+    normalized, _, deviation = centre(xp, x, axes, out=normalized)
     inv_std = inverse_std(xp, deviation, eps)
     normalized *= inv_std
-    return affine(normalized, weight, bias), normalized, inv_std
+    return affine(xp, normalized, weight, bias, out=y), normalized, inv_std
 
 
-@chunks.split("dy", "normalized", "inv_std", whole="axes", sums=2)
+@chunks.split("dy", "normalized", "inv_std", whole="axes", into=["dx"], sums=2)
 def layer_norm_backward(
     xp: ModuleType, weight: Array | None, normalized: Array, inv_std: Array, dy: Array,
-    need_dx: bool, need_dweight: bool, need_dbias: bool, axes: Shape,
+    need_dx: bool, need_dweight: bool, need_dbias: bool, axes: Shape, dx: Array = None,
 ) -> Gradients:  # fmt: skip
-    dx = None
-    if need_dx:
-        dx = standardize_backward(xp, affine(dy, weight), normalized, inv_std, axes)
+    dx = standardize_backward(xp, dy, weight, normalized, inv_std, axes, dx) if need_dx else None
     rows, features = tuple(range(axes[0])), dy.shape[axes[0] :]
     return dx, *reshaped(features, *affine_backward(normalized, dy, rows, need_dweight, need_dbias))
 
 
-@chunks.split("x", whole="axes")
+@chunks.split("x", whole="axes", into=["y", "normalized"])
 def rms_norm_forward(
-    xp: ModuleType, x: Array, weight: Array | None, axes: Shape, eps: float
-) -> tuple[Array, Array, Array]:
+    xp: ModuleType, x: Array, weight: Array | None, axes: Shape, eps: float,
+    y: Array = None, normalized: Array = None,
+) -> tuple[Array, Array, Array]:  # fmt: skip
     inv_std = inverse_std(xp, root_mean_square(xp, x, axes), eps)
-    normalized = x * inv_std
-    return affine(normalized, weight), normalized, inv_std
+    normalized = xp.multiply(x, inv_std, out=normalized)
+    return affine(xp, normalized, weight, out=y), normalized, inv_std
 
 
-@chunks.split("dy", "normalized", "inv_std", whole="axes", sums=1)
+@chunks.split("dy", "normalized", "inv_std", whole="axes", into=["dx"], sums=1)
 def rms_norm_backward(
     xp: ModuleType, weight: Array | None, normalized: Array, inv_std: Array, dy: Array,
-    need_dx: bool, need_dweight: bool, axes: Shape,
+    need_dx: bool, need_dweight: bool, axes: Shape, dx: Array = None,
 ) -> Gradients:  # fmt: skip
-    dx = None
     if need_dx:
-        dx = standardize_backward(xp, affine(dy, weight), normalized, inv_std, axes, centred=False)
+        dx = standardize_backward(xp, dy, weight, normalized, inv_std, axes, dx, centred=False)
     dweight, _ = affine_backward(normalized, dy, tuple(range(axes[0])), need_dweight, False)
-    return dx, *reshaped(dy.shape[axes[0] :], dweight)
+    return dx if need_dx else None, *reshaped(dy.shape[axes[0] :], dweight)

@@ -36,26 +36,27 @@ def max_pool_forward(xp: ModuleType, x: Array, windows: Windows) -> tuple[Array,
         for a in (0, 1)
     )
     corners = rows[:, None] * width + columns
-    distances = xp.asarray([row.start * width + column.start for _, row, column in taps])
-    counter = np.min_scalar_type(len(taps)).type
+    distances = [row.start * width + column.start for _, row, column in taps]
+    rising, small = distances == sorted(distances), np.min_scalar_type(max(distances)).type
 
     def pool(x: Array) -> tuple[Array, Array]:
         canvas = windows.pad(xp, x, -math.inf)
         y = canvas[taps[0]].copy()
-        winner = xp.zeros(y.shape, dtype=counter)
-        for t, tap in enumerate(taps[1:], start=1):
+        winner = xp.zeros(y.shape, dtype=small)
+        for tap, distance in zip(taps[1:], distances[1:], strict=True):
             cell = canvas[tap].copy()  # it is read twice, and a slice is slow to read
-            winner = xp.maximum(winner, (cell > y) * counter(t))  # a tie leaves the earlier one
-            y = xp.maximum(y, cell)
-        if (y > -math.inf).all():
-            return y, corners + distances.take(winner)
+            beats = (cell > y).view("uint8")  # a tie leaves the earlier winner
+            xp.maximum(winner, beats * small(distance), out=winner)
+            xp.maximum(y, cell, out=y)
+        if rising and (y > -math.inf).all():
+            return y, corners + winner
         return y, first_winners(xp, canvas, y, windows)
 
     return chunks.apply(pool, x, whole=PLANE, cost=scratch(windows))
 
 
 def first_winners(xp: ModuleType, canvas: Array, y: Array, windows: Windows) -> Array:
-    """The slow way to max_index, for what `>` cannot settle: NaN wins, and -inf beats padding."""
+    """The slow, sure way to max_index, in which NaN wins, and -inf beats padding."""
     numbers = pixel_numbers(xp, windows)
     max_index = xp.full(y.shape, -1, dtype="int64")
     for tap in reversed(windows.taps()):  # the first winner is written last
@@ -128,11 +129,9 @@ def avg_pool_backward(
     def spread(dy: Array) -> Array:
         share = dy / count
         dstrips = xp.zeros((*dy.shape[:3], windows.size[1]), dtype=dy.dtype)
-        for across in windows.slices(1):
-            dstrips[..., across] += share
+        windows.put_back(dstrips, [share] * windows.kernel[1], axis=1)
         dcanvas = windows.canvas(xp, dy)
-        for down in windows.slices(0):
-            dcanvas[..., down, :] += dstrips
+        windows.put_back(dcanvas.swapaxes(2, 3), [dstrips.swapaxes(2, 3)] * windows.kernel[0], axis=0)
         return windows.crop(xp, dcanvas)
 
     return chunks.apply(spread, dy, whole=PLANE, cost=math.prod(windows.size) / count.size)
