@@ -22,10 +22,9 @@ import numpy as np
 
 from .arrays import FLOAT64, Array, DType, Shape
 
-CHUNK_BYTES = 2**20
-SCRATCH_BYTES = 2**25  # of the chunks of all threads together
-MOST_THREADS = 16
-SHORTEST_RUN = 64  # neighbours in memory that a cut leaves together
+CHUNK_BYTES = 2**21
+IN_FLIGHT_BYTES = 2**24  # the chunks of all threads together; their scratch is a few times that
+SHORTEST_RUN = 1024  # neighbours in memory that a cut leaves together
 NARROWEST_MATRIX = 256  # rows or columns, below which BLAS slows down
 
 Tile: TypeAlias = tuple[slice, ...]
@@ -133,7 +132,7 @@ def accumulate(
 
 def ufunc(function: Any, *arrays: Array) -> Array:
     """`function(*arrays)`, for one NumPy operation on floats: it writes each chunk into place."""
-    if max([a.nbytes for a in arrays]) < 2 * CHUNK_BYTES or not isinstance(arrays[0], np.ndarray):
+    if max([a.nbytes for a in arrays]) < CHUNK_BYTES or not isinstance(arrays[0], np.ndarray):
         return function(*arrays)
     operands = np.broadcast_arrays(*arrays)
     result = np.empty(operands[0].shape, np.result_type(*arrays))
@@ -168,18 +167,19 @@ def tiles(like: Array, whole: Axes = (), cost: float = 1, least: int = 1) -> lis
     """Indices that cut an array into chunks: along its first axes, but never those in `whole`.
 
     `cost` is the scratch that the work needs for each element, and `least` the fewest elements
-    that are worth a chunk.
+    that are worth a chunk. Without that, a chunk is never a bundle of short runs.
     """
     most = max(CHUNK_BYTES / like.itemsize / (cost or 1), least)
-    if like.size < 2 * most or not isinstance(like, np.ndarray) or _IN_A_CHUNK.get():
+    if like.size < 1.5 * most or not isinstance(like, np.ndarray) or _IN_A_CHUNK.get():
         return [(slice(None),) * like.ndim]
     kept = {axis % like.ndim for axis in (whole if isinstance(whole, tuple) else [whole])}
     size, cuts = like.size, []
     for axis, length in enumerate(like.shape):
         count = 1
-        if axis not in kept and size >= 2 * most:
-            run = math.prod(like.shape[axis:])
-            count = max(min(round(size / most), length, run // SHORTEST_RUN), 1)
+        if axis not in kept and size >= 1.5 * most:
+            count = min(round(size / most), length)
+            if least == 1 and any(like.shape[a] > 1 for a in kept if a < axis):
+                count = max(min(count, math.prod(like.shape[axis:]) // SHORTEST_RUN), 1)
             size //= count
         bounds = [length * i // count for i in range(count + 1)]
         cuts.append([slice(*each) for each in pairwise(bounds)] if count > 1 else [slice(None)])
@@ -201,7 +201,7 @@ def thread_limit() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     with _BLAS.on_one_thread() as allowed:
-        limits = [cores, asked.isdecimal() and int(asked), MOST_THREADS, *allowed]
+        limits = [cores, asked.isdecimal() and int(asked), *allowed]
     return min(limit for limit in limits if limit)
 
 
@@ -240,7 +240,7 @@ def _share(
                 turn.notify_all()
 
     with _BLAS.on_one_thread():
-        count = min(thread_limit(), len(cuts), int(SCRATCH_BYTES * len(cuts) / max(scratch, 1)))
+        count = min(thread_limit(), len(cuts), int(IN_FLIGHT_BYTES * len(cuts) / max(scratch, 1)))
         # Each thread gets a copy of the caller's context, which is where np.errstate lives.
         others = [
             threading.Thread(target=copy_context().run, args=[work]) for _ in range(count - 1)

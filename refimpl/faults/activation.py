@@ -48,7 +48,7 @@ def relu_forgets_the_leak(x: Array, dy: Array) -> Array:
 @fault(GELU)
 def gelu_other_approximation(x: Array, dy: Array, by_tanh: bool) -> Array:
     """Forward and backward use different formulas for Φ. They are within 0.001, but not equal."""
-    return right.gelu_backward(np, x, dy, not by_tanh)
+    return right.gelu_backward(np, x, right.gelu_forward(np, x, not by_tanh), dy, not by_tanh)
 
 
 @fault(Softmax, "not-accumulated")

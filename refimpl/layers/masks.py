@@ -13,11 +13,13 @@ from refimpl.core import Array
 from .reductions import is_large
 
 
-def only_where(xp: ModuleType, mask: Array, a: Array) -> Array:
+def only_where(xp: ModuleType, mask: Array, a: Array, out: Array = None) -> Array:
     """`where(mask, a, 0)`. It multiplies the bits as integers, since as floats 0 · inf is NaN."""
     if not is_large(a):
         return xp.where(mask, a, 0)
-    return (a.view(f"i{a.itemsize}") * mask).view(a.dtype)
+    bits, out = f"i{a.itemsize}", np.empty_like(a) if out is None else out
+    np.multiply(a.view(bits), mask, out=out.view(bits))
+    return out
 
 
 def select(xp: ModuleType, mask: Array, a: Array, b: Array) -> Array:

@@ -13,7 +13,7 @@ from refimpl.core import Array, Shape
 
 LARGE = 2048  # elements, from which a faster method repays its extra steps
 SHORTEST_ROW, LONGEST_ROW = 8, 4096  # for BLAS, which keeps dozens of partial sums for a row
-FOLDS = 16  # terms that are added one after another in float32
+FOLDS = 32  # terms that are added one after another in float32
 
 
 def is_large(a: Array) -> bool:
@@ -32,39 +32,52 @@ def lines_apart(a: Array, axis: int) -> Array:
 
 
 def dot(a: Array, b: Array | None, axes: int | Shape) -> Array:
-    """The sum of a · b, or of a alone, over `axes`, which are kept with length 1. In float64.
+    """The sum of a · b, or of a alone, over `axes`, which are kept with length 1.
 
-    Converting every term is slow. So a short stretch is first summed in the arrays' own precision,
-    as the cells of a matrix product are.
+    Converting every term to float64 is slow. So a short stretch is first summed in the arrays' own
+    precision, as the cells of a matrix product are.
     """
     axes = axes if isinstance(axes, tuple) else (axes % a.ndim,)
-    if not is_large(a):
-        return (a if b is None else a * b).sum(axis=axes, keepdims=True, dtype="float64")
-    first = a.ndim  # of the last axes, as many as make a short row
+    if is_large(a):
+        sums = _along_rows(a, b, axes)
+        if sums is None and 0 in axes:
+            sums = _down_columns(a, b)
+        if sums is not None:
+            a, b = sums, None
+    terms = a if b is None else a * b
+    return terms.sum(axis=axes, keepdims=True, dtype="float64").astype(a.dtype, copy=False)
+
+
+def _along_rows(a: Array, b: Array | None, axes: Shape) -> Array | None:
+    """Sums over as many of the last axes as make a row for BLAS, if any do."""
+    first = a.ndim
     while first - 1 in axes and math.prod(a.shape[first - 1 :]) <= LONGEST_ROW:
         first -= 1
     length = math.prod(a.shape[first:])
-    if length >= SHORTEST_ROW and a.strides[-1] == a.itemsize:
-        rows = (*a.shape[:first], length)
-        other = np.ones(length, a.dtype) if b is None else b.reshape(rows)
-        terms = np.vecdot(a.reshape(rows), other).reshape(rows[:-1] + (1,) * (a.ndim - first))
-    else:
-        terms = a if b is None else a * b
-        if 0 in axes and len(a) >= FOLDS:
-            even = len(a) // FOLDS * FOLDS
-            folded = terms[:even].reshape(FOLDS, -1, *a.shape[1:]).sum(axis=0)
-            folded[0] += terms[even:].sum(axis=0)
-            terms = folded
-    return terms.sum(axis=axes, keepdims=True, dtype="float64")
+    if length < SHORTEST_ROW or a.strides[-1] != a.itemsize:
+        return None
+    rows = (*a.shape[:first], length)
+    other = np.ones(length, a.dtype) if b is None else b.reshape(rows)
+    return np.vecdot(a.reshape(rows), other).reshape(rows[:-1] + (1,) * (a.ndim - first))
+
+
+def _down_columns(a: Array, b: Array | None) -> Array | None:
+    """Sums of a few rows each, with no array of all the products."""
+    even = len(a) // FOLDS * FOLDS
+    folded = [f[:even].reshape(FOLDS, -1, *a.shape[1:]) for f in (a, b) if f is not None and even]
+    if not folded:
+        return None
+    sums = np.einsum("f...->..." if b is None else "f...,f...->...", *folded)
+    sums[0] += (a[even:] if b is None else a[even:] * b[even:]).sum(axis=0)
+    return sums if np.isfinite(sums).all() else None  # einsum alone reports no overflow
 
 
 def mean_product(xp: ModuleType, a: Array, b: Array | None, axes: Shape) -> Array:
     """The `average` of a · b, or of a alone, by way of `dot`."""
-    mean = dot(a, b, axes)
-    mean /= a.size // mean.size if a.size else 1
-    if not xp.isfinite(mean).all():
-        return average(xp, a if b is None else a * b, axes)
-    return mean.astype(a.dtype)
+    sums = dot(a, b, axes)
+    if a.size and xp.isfinite(sums).all():
+        return sums / (a.size // sums.size)
+    return average(xp, a if b is None else a * b, axes)
 
 
 def average(xp: ModuleType, a: Array, axes: Shape) -> Array:

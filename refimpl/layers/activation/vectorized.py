@@ -37,16 +37,18 @@ def sigmoid_backward(xp: ModuleType, y: Array, dy: Array, out: Array = None) -> 
 @chunks.split("x", into=["out"])
 def relu_forward(xp: ModuleType, x: Array, negative_slope: float, out: Array = None) -> Array:
     if negative_slope == 0:
-        return xp.maximum(x, 0, out=out)
+        return x.clip(0, math.inf, out=out)
     if 0 < negative_slope < 1:
         return xp.maximum(x, negative_slope * x, out=out)
     return select(xp, x > 0, x, negative_slope * x)
 
 
-@chunks.split("x", "dy")
-def relu_backward(xp: ModuleType, x: Array, dy: Array, negative_slope: float) -> Array:
+@chunks.split("x", "dy", into=["out"])
+def relu_backward(
+    xp: ModuleType, x: Array, dy: Array, negative_slope: float, out: Array = None
+) -> Array:
     if negative_slope == 0:
-        return only_where(xp, ~(x <= 0), dy)  # a NaN in x lets dy through
+        return only_where(xp, ~(x <= 0), dy, out)  # a NaN in x lets dy through
     return select(xp, x > 0, dy, negative_slope * dy)
 
 
@@ -57,21 +59,26 @@ def gelu_gate(xp: ModuleType, x: Array, by_tanh: bool) -> Array:
     return gaussian.cumulative(xp, x)
 
 
-@chunks.split("x")
-def gelu_forward(xp: ModuleType, x: Array, by_tanh: bool) -> Array:
+@chunks.split("x", into=["out"])
+def gelu_forward(xp: ModuleType, x: Array, by_tanh: bool, out: Array = None) -> Array:
     # The gate is flat beyond ±40. Clipping there keeps x³ finite, and avoids -inf · 0.
-    return xp.maximum(x, -40) * gelu_gate(xp, xp.clip(x, -40, 40), by_tanh)
+    gate = gelu_gate(xp, x.clip(-40, 40), by_tanh)
+    return xp.multiply(x.clip(-40, math.inf), gate, out=out)
 
 
-@chunks.split("x", "dy")
-def gelu_backward(xp: ModuleType, x: Array, dy: Array, by_tanh: bool) -> Array:
-    x = xp.clip(x, -40, 40)
-    gate = gelu_gate(xp, x, by_tanh)
+@chunks.split("x", "y", "dy", into=["out"])
+def gelu_backward(
+    xp: ModuleType, x: Array, y: Array, dy: Array, by_tanh: bool, out: Array = None
+) -> Array:
+    x = x.clip(-40, 40)
+    gate = y.clip(-40, 40) / x  # much less work than Φ(x) again
+    if (tiny := abs(x) < 1e-30).any():
+        gate = xp.where(tiny, 0.5, gate)
     if by_tanh:
         gate_slope = gate * (1 - gate) * math.sqrt(8 / math.pi) * (1 + 3 * 0.044715 * x * x)
     else:
         gate_slope = gaussian.density(xp, x)
-    return dy * (gate + x * gate_slope)
+    return xp.multiply(dy, gate_slope * x + gate, out=out)
 
 
 def below_peak(xp: ModuleType, x: Array, axis: int, out: Array = None) -> Array:
@@ -87,13 +94,13 @@ def softmax_forward(xp: ModuleType, x: Array, axis: int, out: Array = None) -> A
         return x  # nothing has no peak
     y = below_peak(xp, x, axis, out)
     xp.exp(y, out=y)
-    y /= dot(y, None, axis).astype(y.dtype)
+    y /= dot(y, None, axis)
     return y
 
 
 @chunks.split("y", "dy", whole="axis", into=["out"])
 def softmax_backward(xp: ModuleType, y: Array, dy: Array, axis: int, out: Array = None) -> Array:
-    dx = xp.subtract(dy, dot(y, dy, axis).astype(y.dtype), out=out)
+    dx = xp.subtract(dy, dot(y, dy, axis), out=out)
     dx *= y
     return dx
 

@@ -71,7 +71,7 @@ def product_gradient(xp: ModuleType, dy: Array, other: Array, shape: Shape) -> A
         return chunks.ufunc(xp.multiply, dy, other).reshape(shape)
     other = xp.broadcast_to(other, dy.shape)
     sums = chunks.apply(lambda dy, other: dot(dy, other, axes), dy, other, whole=axes)
-    return sums.astype(dy.dtype).reshape(shape)
+    return sums.reshape(shape)
 
 
 def mul_backward(

@@ -57,8 +57,7 @@ def correlate(
 ) -> Array:
     """The gradient of the weight that links this image to these maps: maps @ columnsᵀ."""
     slabs = count_slabs(maps, weight, windows, groups)
-    dweight = xp.zeros(weight.shape, dtype=maps.dtype)
-    dslabs = by_slab(dweight, groups, slabs)
+    dslabs = xp.zeros(by_slab(weight, groups, slabs).shape, dtype=maps.dtype)
 
     def step(in_image: Any, in_maps: Any, band: Windows) -> Term:
         rows = as_rows(side_by_side(maps[in_maps]), groups)
@@ -66,7 +65,7 @@ def correlate(
         return ..., chunks.matmul(rows, columns.swapaxes(2, 3)).reshape(dslabs.shape)
 
     add_bands(dslabs, step, maps, weight, windows, groups)
-    return dweight
+    return dslabs.transpose(1, 2, 3, 0, 4).reshape(weight.shape)
 
 
 def as_rows(a: Array, groups: int) -> Array:
@@ -114,12 +113,12 @@ def add_bands(
         strip, band = windows.band(rows)
         return step((samples, channels, strip), tile, band)
 
-    # Each window has a value in every map, and a column. BLAS is slow on only a few columns.
+    # Each window has a value in every map, and a column. BLAS likes many columns at once.
     filters, column = len(weight), groups * math.prod(weight.shape[1:])
-    cost, least = (filters + column) / max(filters, 1) / COST, filters * LEAST
+    cost = (filters + column + 1) / max(filters, 1)
+    least = filters * 2 * chunks.NARROWEST_MATRIX
     return chunks.accumulate(result, locate, maps, whole=(1, 3), cost=cost, least=least)
 
-COST=2;LEAST=512
 
 def conv_forward(
     xp: ModuleType, x: Array, weight: Array, bias: Array | None, windows: Windows, groups: int

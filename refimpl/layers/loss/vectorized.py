@@ -21,7 +21,7 @@ def cross_entropy_forward(
         shifted, kept = below_peak(xp, logits, 1, out), labels != ignore_index
         at_label = xp.take_along_axis(shifted, xp.where(kept, labels, 0), axis=1)
         probabilities = xp.exp(shifted, out=shifted)
-        total = dot(probabilities, None, 1).astype(logits.dtype)
+        total = dot(probabilities, None, 1)
         probabilities /= total
         # Select, and do not multiply by the mask: 0 · NaN is NaN.
         y = xp.where(kept, xp.log(total) - at_label, 0) / divisor

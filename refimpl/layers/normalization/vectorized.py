@@ -88,8 +88,8 @@ def affine_backward(
     normalized: Array, dy: Array, axes: Shape, need_dweight: bool, need_dbias: bool
 ) -> Gradients:
     """dweight and dbias, which were the same all along `axes`."""
-    dweight = dot(dy, normalized, axes).astype(dy.dtype) if need_dweight else None
-    dbias = dot(dy, None, axes).astype(dy.dtype) if need_dbias else None
+    dweight = dot(dy, normalized, axes) if need_dweight else None
+    dbias = dot(dy, None, axes) if need_dbias else None
     return dweight, dbias
 
 
@@ -151,7 +151,9 @@ def batch_norm_backward(
     """A channel has one weight, so dweight and dbias are also the two sums that dx needs."""
     count, need_sums = math.prod(dy.shape[axis] for axis in axes), need_dx and training
 
-    def channels(dy: Array, normalized: Array, weight: Array, inv_std: Array, dx: Array) -> Gradients:
+    def channels(
+        dy: Array, normalized: Array, weight: Array, inv_std: Array, dx: Array
+    ) -> Gradients:
         needs = need_dweight or need_sums, need_dbias or need_sums
         dweight, dbias = affine_backward(normalized, dy, axes, *needs)
         gain = affine(xp, inv_std, weight)

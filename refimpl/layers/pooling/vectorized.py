@@ -131,7 +131,9 @@ def avg_pool_backward(
         dstrips = xp.zeros((*dy.shape[:3], windows.size[1]), dtype=dy.dtype)
         windows.put_back(dstrips, [share] * windows.kernel[1], axis=1)
         dcanvas = windows.canvas(xp, dy)
-        windows.put_back(dcanvas.swapaxes(2, 3), [dstrips.swapaxes(2, 3)] * windows.kernel[0], axis=0)
+        windows.put_back(
+            dcanvas.swapaxes(2, 3), [dstrips.swapaxes(2, 3)] * windows.kernel[0], axis=0
+        )
         return windows.crop(xp, dcanvas)
 
     return chunks.apply(spread, dy, whole=PLANE, cost=math.prod(windows.size) / count.size)
