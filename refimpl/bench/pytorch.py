@@ -1,5 +1,6 @@
 """The same tasks in PyTorch. Only this file of the benchmark imports it."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
@@ -61,6 +62,7 @@ def call(task: Task, wanted: Sequence[bool], channels_last: bool = False) -> Cal
             for leaf, gradient in zip(leaves, gradients, strict=True):
                 leaf.grad = gradient
             optimizer.step()
+            optimizer.zero_grad()
         results = [*outputs, *(gradients.pop(0) if want else None for want in wanted)]
         return [None if each is None else _owned(each, theirs).detach().numpy() for each in results]
 
@@ -97,6 +99,7 @@ def threads(count: int) -> Iterator[None]:
 
 def peak_bytes(run: Call) -> int:
     """The most that PyTorch's allocator has handed out during a call."""
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler announces each start
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
         run()
     events: list[Any] = [e for e in profile.kineto_results.events() if e.name() == "[memory]"]

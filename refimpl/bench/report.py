@@ -77,7 +77,7 @@ def markdown(results: Results) -> str:
     parts = [
         "## Results",
         f"{machine['cpu']}, {machine['system']}. Python {machine['python']}. "
-        f"NumPy {machine['numpy']}, on {machine['blas'] or 'the BLAS of the system'}.\n{peer}.",
+        f"NumPy {machine['numpy']}, on {machine['blas']}.\n{peer}.",
     ]
     for suite, found in results.suites:
         setting = _setting(suite.dtypes[0], suite.threads[0])

@@ -10,7 +10,6 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_info
 
 import refimpl
 from refimpl.core import BACKENDS, BackendError, InputError, UnknownNameError
@@ -129,13 +128,13 @@ def describe_machine() -> dict[str, str | None]:
     cpu, peer = platform.processor() or platform.machine(), find_pytorch()
     with suppress(OSError, IndexError):
         cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
-    blas = next((each for each in threadpool_info() if each["user_api"] == "blas"), None)
+    blas = np.show_config("dicts")["Build Dependencies"]["blas"]
     return {
         "cpu": f"{cpu}, {os.cpu_count()} cores",
         "system": platform.system(),
         "python": platform.python_version(),
         "refimpl": refimpl.__version__,
         "numpy": np.__version__,
-        "blas": f"{blas['internal_api']} {blas['version']}" if blas else None,
+        "blas": f"{blas['name']} {blas.get('version', '')}".strip(),
         "pytorch": peer and peer.VERSION,
     }

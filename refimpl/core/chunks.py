@@ -12,7 +12,7 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cached_property
 from itertools import pairwise, product
@@ -87,7 +87,9 @@ def apply(
     def compute(tile: Tile) -> list[tuple[int, Array]]:
         places = {i: results[i][tile] for i in range(into)}
         answer = step(*(_chunk(array, tile) for array in arrays), *places.values())
-        parts = list(enumerate(answer if isinstance(answer, tuple) else [answer]))
+        parts: list[tuple[int, Array]] = list(
+            enumerate(answer if isinstance(answer, tuple) else [answer])
+        )
         joined = len(parts) - sums
         for i, part in parts:
             dtypes[i if isinstance(answer, tuple) else -1] = getattr(part, "dtype", None)
@@ -216,24 +218,25 @@ def _share(
     waiting, turn, added = enumerate(cuts), threading.Condition(), 0
     errors: list[BaseException] = []
 
+    def take() -> tuple[int, Tile] | None:
+        with turn:
+            return None if errors else next(waiting, None)
+
     def work() -> None:
         nonlocal added
         _IN_A_CHUNK.set(True)
         np.setbufsize(512)  # NumPy copies any row that is shorter than this before it works on it
         try:
-            while not errors:
-                with turn:
-                    number, tile = next(waiting, (0, None))
-                if tile is None:
-                    return
-                terms = compute(tile)
-                if add:
-                    with turn:
-                        while added != number and not errors:
-                            turn.wait()
-                        add(terms)
-                        added += 1
-                        turn.notify_all()
+            with _BLAS.on_one_thread():
+                for number, tile in iter(take, None):
+                    terms = compute(tile)
+                    if add:
+                        with turn:
+                            while added != number and not errors:
+                                turn.wait()
+                            add(terms)
+                            added += 1
+                            turn.notify_all()
         except BaseException as error:
             with turn:
                 errors.append(error)
@@ -241,12 +244,13 @@ def _share(
 
     with _BLAS.on_one_thread():
         count = min(thread_limit(), len(cuts), int(IN_FLIGHT_BYTES * len(cuts) / max(scratch, 1)))
-        # Each thread gets a copy of the caller's context, which is where np.errstate lives.
-        others = [
-            threading.Thread(target=copy_context().run, args=[work]) for _ in range(count - 1)
-        ]
-        for thread in others:
-            thread.start()
+        others = []
+        with suppress(RuntimeError):  # where no more threads can start, fewer do the work
+            for _ in range(count - 1):
+                # Each gets a copy of the caller's context, which is where np.errstate lives.
+                thread = threading.Thread(target=copy_context().run, args=[work])
+                thread.start()
+                others.append(thread)
         copy_context().run(work)
         for thread in others:
             thread.join()
@@ -276,8 +280,7 @@ class _Blas:
             if not self.users:
                 self.allowed = [library.get_num_threads() for library in self.libraries]
             self.users += 1
-            if self.users == 1:
-                self._set([1] * len(self.libraries))
+            self._set([1] * len(self.libraries))  # every time: some builds keep it for each thread
         try:
             yield self.allowed
         finally:
@@ -288,7 +291,12 @@ class _Blas:
 
     def _set(self, counts: list[int]) -> None:
         for library, count in zip(self.libraries, counts, strict=True):
-            library.set_num_threads(count)
+            if library.get_num_threads() != count:
+                # Newer threadpoolctl ignores all but the first thread to call it, until released.
+                release = getattr(library, "clear_controlling_thread", lambda force: None)
+                release(force=True)
+                library.set_num_threads(count)
+                release(force=True)
 
     def _forget_users(self) -> None:
         if self.users:

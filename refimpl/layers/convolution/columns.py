@@ -31,7 +31,7 @@ def im2col(xp: ModuleType, image: Array, windows: Windows, groups: int, slabs: i
     views: each begins one row of the image below the last.
     """
     strips = slide_across(xp, image, windows)
-    channels, kernel_columns, _, samples, columns = strips.shape
+    channels, _, _, samples, columns = strips.shape
     rows, height = windows.count[0], channels // groups * math.prod(windows.kernel) // slabs
     shape = slabs, groups, height, rows * samples * columns
     if slabs > 1:

@@ -86,7 +86,7 @@ def affine(
 
 def affine_backward(
     normalized: Array, dy: Array, axes: Shape, need_dweight: bool, need_dbias: bool
-) -> Gradients:
+) -> tuple[Array, Array]:
     """dweight and dbias, which were the same all along `axes`."""
     dweight = dot(dy, normalized, axes) if need_dweight else None
     dbias = dot(dy, None, axes) if need_dbias else None

@@ -12,12 +12,11 @@ def lstm_forward(
     xp: ModuleType, x: Array, h0: Array, c0: Array,
     weight_ih: Array, weight_hh: Array, bias: Array | None,
 ) -> tuple[Array, ...]:  # fmt: skip
-    from_x = linear_forward(xp, x, weight_ih, bias)
-    gates = xp.empty_like(from_x)
+    gates = linear_forward(xp, x, weight_ih, bias)  # so far, only x's part of their scores
     h, cells = (xp.empty((len(x), *h0.shape), dtype=x.dtype) for _ in range(2))
     hidden, cell = h0, c0
     for t in range(len(x)):
-        i, f, g, o = xp.split(from_x[t] + chunks.matmul(hidden, weight_hh.T), 4, axis=1)
+        i, f, g, o = xp.split(gates[t] + chunks.matmul(hidden, weight_hh.T), 4, axis=1)
         i, f, o = (sigmoid_forward(xp, score) for score in (i, f, o))
         g = xp.tanh(g)
         cell = f * cell + i * g

@@ -18,7 +18,7 @@ def padded_max(xp: ModuleType, x: Array, firsts: Array, lengths: Array) -> tuple
     A repeat never wins, since the first of equal rows does.
     """
     steps = xp.minimum(xp.arange(int(lengths.max()))[:, None], lengths - 1)
-    block = x[firsts + steps]  # (steps, segments, features)
+    block = xp.take(x, firsts + steps, axis=0)  # (steps, segments, features)
     best = block.max(axis=0)
     wins = block == best
     if xp.isnan(best).any():
@@ -29,6 +29,7 @@ def padded_max(xp: ModuleType, x: Array, firsts: Array, lengths: Array) -> tuple
 def segment_max(xp: ModuleType, x: Array, bounds: Array) -> tuple[Array, Array]:
     """Segments go together in order of length, and in groups whose lengths differ by less than
     a factor of two. So there is little padding, and it never doubles the work."""
+    x = xp.ascontiguousarray(x)  # or `take` would do so at every call
     firsts, lengths = bounds[:-1], np.diff(bounds)
     y = xp.zeros((len(lengths), x.shape[1]), dtype=x.dtype)
     max_index = xp.full(y.shape, -1, dtype="int64")
