@@ -11,15 +11,15 @@ arrays on a GPU, are never cut.
 import math
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from contextvars import ContextVar, copy_context
-from functools import cached_property
 from itertools import pairwise, product
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
+from . import blas
 from .arrays import FLOAT64, Array, DType, Shape
 
 CHUNK_BYTES = 2**21
@@ -153,7 +153,7 @@ def matmul(a: Array, b: Array) -> Array:
     rows, columns = a.shape[-2] if a.ndim > 1 else 1, b.shape[-1] if b.ndim > 1 else 1
     if not isinstance(a, np.ndarray) or _IN_A_CHUNK.get() or rows * a.shape[-1] * columns < 2**13:
         return a @ b
-    with _BLAS.on_one_thread():
+    with blas.on_one_thread():
         if min(a.ndim, b.ndim) == 1:
             return a @ b
         if a.ndim > 2 and a.shape[:-2] == b.shape[:-2] and a.size > rows * a.shape[-1]:
@@ -202,7 +202,7 @@ def thread_limit() -> int:
     """The least of this thread's cores, OMP_NUM_THREADS, and what NumPy's BLAS is allowed."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    with _BLAS.on_one_thread() as allowed:
+    with blas.on_one_thread() as allowed:
         limits = [cores, asked.isdecimal() and int(asked), *allowed]
     return min(limit for limit in limits if limit)
 
@@ -227,7 +227,7 @@ def _share(
         _IN_A_CHUNK.set(True)
         np.setbufsize(512)  # NumPy copies any row that is shorter than this before it works on it
         try:
-            with _BLAS.on_one_thread():
+            with blas.on_one_thread():
                 for number, tile in iter(take, None):
                     terms = compute(tile)
                     if add:
@@ -242,7 +242,7 @@ def _share(
                 errors.append(error)
                 turn.notify_all()
 
-    with _BLAS.on_one_thread():
+    with blas.on_one_thread():
         count = min(thread_limit(), len(cuts), int(IN_FLIGHT_BYTES * len(cuts) / max(scratch, 1)))
         others = []
         with suppress(RuntimeError):  # where no more threads can start, fewer do the work
@@ -257,54 +257,6 @@ def _share(
     if errors:
         raise errors.pop(0)
 
-
-class _Blas:
-    """BLAS's thread count, which is one setting for the process: the last user puts it back."""
-
-    def __init__(self) -> None:
-        self.lock, self.users = threading.Lock(), 0
-        self.allowed: list[int] = []
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._forget_users)
-
-    @cached_property
-    def libraries(self) -> Any:
-        from threadpoolctl import ThreadpoolController
-
-        return ThreadpoolController().select(user_api="blas").lib_controllers
-
-    @contextmanager
-    def on_one_thread(self) -> Iterator[list[int]]:
-        """Gives the threads that each library had."""
-        with self.lock:
-            if not self.users:
-                self.allowed = [library.get_num_threads() for library in self.libraries]
-            self.users += 1
-            self._set([1] * len(self.libraries))  # every time: some builds keep it for each thread
-        try:
-            yield self.allowed
-        finally:
-            with self.lock:
-                if self.users == 1:
-                    self._set(self.allowed)
-                self.users -= 1
-
-    def _set(self, counts: list[int]) -> None:
-        for library, count in zip(self.libraries, counts, strict=True):
-            if library.get_num_threads() != count:
-                # Newer threadpoolctl ignores all but the first thread to call it, until released.
-                release = getattr(library, "clear_controlling_thread", lambda force: None)
-                release(force=True)
-                library.set_num_threads(count)
-                release(force=True)
-
-    def _forget_users(self) -> None:
-        if self.users:
-            self._set(self.allowed)
-        self.lock, self.users = threading.Lock(), 0
-
-
-_BLAS = _Blas()
 
 # glibc gives freed memory back to the system, and each chunk would fault it in again, page by page.
 # It stops that for blocks up to the largest that it has seen freed. This one is never touched.
