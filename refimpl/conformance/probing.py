@@ -16,7 +16,7 @@ from refimpl.tracing.arithmetic import STORED_ADDITIONS, Arithmetic
 from refimpl.tracing.bounds import Bound
 from refimpl.tracing.calls import upstream_of
 
-_PROBES = 8
+_PROBES = 12
 _SAFETY = 4.0  # times the largest move seen
 
 
@@ -42,9 +42,10 @@ def probe_bounds(
         bounds = {}
         for name, value in truth.items():
             size = np.where(np.isfinite(value), abs(value), 0)
-            typical = np.median(size) if size.size else 0.0
-            own = (_SAFETY * nudge + drift) * size + summing * typical + arithmetic.tiny * terms
-            allowed = np.hypot(_SAFETY * moved[name], own)
+            own = (_SAFETY * nudge + drift) * size + summing * _typical(size)
+            # Among many cells, chance leaves a few almost unmoved by every probe.
+            seen = np.hypot(moved[name], _typical(moved[name]) / 3)
+            allowed = np.hypot(_SAFETY * seen, own) + arithmetic.tiny * terms
             if name.startswith("grad_input") and arithmetic.step > arithmetic.fine:
                 gathered = (backward_steps or 4 * terms) / max(value.size, 1)
                 allowed *= max(math.sqrt(min(gathered, STORED_ADDITIONS["backward"])) / 4, 1)
@@ -53,6 +54,10 @@ def probe_bounds(
                 value.astype(float), np.where(np.isfinite(value) & real, allowed, 0)
             )
     return bounds
+
+
+def _typical(sizes: Array) -> float:
+    return float(np.median(sizes)) if sizes.size else 0.0
 
 
 def _is_real(array: Array | None) -> bool:

@@ -82,6 +82,13 @@ def batch_norm(
     return F.batch_norm(x, mean, variance, weight, bias, layer.training, layer.momentum, layer.eps)
 
 
+def euclidean(layer: Any, a: Tensor, b: Tensor) -> Tensor:
+    """From the mean, since in float16 the sum may overflow before it is divided."""
+    if not a.numel():
+        return F.mse_loss(a, b, reduction="sum")
+    return F.mse_loss(a, b) * (a[0].numel() / 2)
+
+
 def sequence_max(layer: Any, x: Tensor, starts: Tensor, bias: Tensor = None) -> Tensor:
     needs(not layer.output_max_index, "segment_reduce gives no indices")
     lengths = torch.from_numpy(segment_lengths(starts.numpy(), layer.stride))
@@ -124,6 +131,7 @@ def crf(
     *pairwise: Tensor,
 ) -> Tensor:  # fmt: skip
     """PyTorch has no such layer. This is its forward pass in PyTorch's operations, for autograd."""
+    needs(image.dtype != torch.float16, "the CRF's squares overflow in float16")
     side = layer.kernel_size
     others = [o for o in range(side**2) if o != side**2 // 2]
 
@@ -189,7 +197,7 @@ OPERATORS: dict[str, Any] = {
         x, x.shape[layer.axis :], weight, layer.eps
     ),
     "SoftmaxCrossEntropy": lambda layer, *inputs: F.cross_entropy(*inputs, **layer.options),
-    "EuclideanLoss": lambda layer, a, b: F.mse_loss(a, b, reduction="sum") / (2 * max(len(a), 1)),
+    "EuclideanLoss": euclidean,
     "HeatmapLoss": lambda layer, prediction, target: F.mse_loss(prediction, target),
     "Concat": lambda layer, *xs: torch.cat(xs, layer.axis),
     "Reshape": lambda layer, x: x.reshape(layer.shape),
