@@ -43,6 +43,7 @@ def probe_bounds(
         for name, value in truth.items():
             size = np.where(np.isfinite(value), abs(value), 0)
             own = (_SAFETY * nudge + drift) * size + summing * _typical(size)
+            own += _SAFETY * arithmetic.fine * size.max(initial=0)  # as 1 + erf loses in its tail
             # Among many cells, chance leaves a few almost unmoved by every probe.
             seen = np.hypot(moved[name], _typical(moved[name]) / 3)
             allowed = np.hypot(_SAFETY * seen, own) + arithmetic.tiny * terms
