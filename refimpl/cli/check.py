@@ -22,6 +22,7 @@ from refimpl.training.subjects import open_net, plant
 
 _STYLES = {"PASS": "bold green", "FAIL": "bold red", "INCONCLUSIVE": "bold yellow"}
 _NODE_ELEMENTS = 1000  # a larger input of a node is sampled
+_CORNER = 50_000  # elements, to which a larger node's inputs are cut
 
 
 def check(
@@ -92,7 +93,9 @@ def _check_net(
 ) -> None:
     subject = open_net(source, seed)
     planted = fault and plant(subject.net, find_fault(fault))
-    report = check_net(subject.net, subject.inputs(2), backend, seed, max_elements=_NODE_ELEMENTS)
+    report = check_net(
+        subject.net, subject.inputs(2), backend, seed, max_elements=_NODE_ELEMENTS, corner=_CORNER
+    )
     if as_json:
         print(report.to_json())
     else:

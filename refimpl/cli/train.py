@@ -95,7 +95,8 @@ def _run(trainer: Trainer, steps: int, path: Path | None, comm: Any) -> int:
     console = Console(quiet=not leader, highlight=False, markup=False, soft_wrap=True)
 
     def keep() -> None:
-        if path and leader:
+        sound = all(math.isfinite(float(abs(a).max())) for a in net.params.values() if a.size)
+        if path and leader and sound:  # NaN weights must not replace a good checkpoint
             trainer.checkpoint(steps=steps).save(path)
 
     count = sum(array.size for array in net.params.values())

@@ -1,10 +1,12 @@
 """The gradient checker, node by node, on a net's real activations."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
+from refimpl.core import Array, Layer, RefimplError
 from refimpl.core.arrays import is_float
 from refimpl.gradcheck import Report, check_layer
 from refimpl.gradcheck.report import Verdict
@@ -55,27 +57,55 @@ class NetReport:
 def check_net(
     net: Net, inputs: Mapping[str, object], backend: str | None = None, seed: int = 0, *,
     training: bool = True, max_elements: int | None = None, seconds: float | None = None,
+    corner: int | None = None,
 ) -> NetReport:  # fmt: skip
     """Run the net, and check each node by itself on the inputs that it really got.
 
     A wrong gradient spoils all those before it, so a check from end to end could not say where
-    it began. `max_elements` and `seconds` are those of `check_layer`, for each node.
+    it began. `max_elements` and `seconds` are those of `check_layer`, for each node. A node whose
+    inputs have more than `corner` elements is checked on a corner of them, and its report says so.
     """
     run = net.forward(inputs, backend, training=training)
     reports = {
-        node.name: check_node(run, node.name, seed, max_elements, seconds) for node in run.nodes
+        node.name: check_node(run, node.name, seed, max_elements, seconds, corner)
+        for node in run.nodes
     }
     return NetReport({name: report for name, report in reports.items() if report is not None})
 
 
 def check_node(
-    run: NetRun, name: str, seed: int, max_elements: int | None, seconds: float | None
-) -> Report | None:
+    run: NetRun, name: str, seed: int, max_elements: int | None, seconds: float | None,
+    corner: int | None,
+) -> Report | None:  # fmt: skip
     """The report on one node, or None if it has no backward pass."""
     ran = run.layer_runs[name]
     if ran.backward_backend is None or not is_float(ran.output.dtype):
         return None
-    return check_layer(
-        ran.layer, ran.inputs, ran.requested_backend, seed,
-        max_elements=max_elements, seconds=seconds,
-    )  # fmt: skip
+    inputs: Sequence[Array] = ran.inputs
+    while corner and _size(inputs) > corner and (smaller := _halved(ran.layer, inputs)):
+        inputs = smaller
+    report = check_layer(
+        ran.layer, inputs, ran.requested_backend, seed, max_elements=max_elements, seconds=seconds
+    )
+    if inputs is ran.inputs:
+        return report
+    shapes = ", ".join(str(array.shape) for array in inputs if array is not None)
+    return replace(report, notes=(*report.notes, f"checked on a corner of the inputs: {shapes}"))
+
+
+def _size(arrays: Sequence[Array]) -> int:
+    return sum(array.size for array in arrays if array is not None)
+
+
+def _halved(layer: Layer, inputs: Sequence[Array]) -> list[Array] | None:
+    """The inputs with their longest axes cut in half, or the next longest if the layer objects."""
+    lengths = {n for array in inputs if array is not None for n in array.shape if n > 8}
+    for length in sorted(lengths, reverse=True):
+        cut = [
+            None if a is None else a[tuple(slice(n // 2 if n == length else n) for n in a.shape)]
+            for a in inputs
+        ]
+        with suppress(RefimplError):
+            layer.prepare(cut)
+            return cut
+    return None

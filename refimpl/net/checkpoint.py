@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from refimpl.core import LAYERS, Array, Layer, RefimplError
+from refimpl.core.arrays import as_real
 from refimpl.core.case import json_options
 from refimpl.core.device import to_host
 from refimpl.core.errors import about
@@ -29,11 +30,15 @@ _OPTIMIZERS: dict[str, type[Optimizer]] = {"SGD": SGD, "Adam": Adam}
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
-    """All that training needs to go on as if it had never stopped. `notes` is any JSON."""
+    """All that training needs to go on as if it had never stopped. `notes` is any JSON.
+
+    `inputs` is a sample batch, with which the network page and `refimpl check` can run the net.
+    """
 
     net: Net
     optimizer: Optimizer | None = None
     notes: Mapping[str, Any] = field(default_factory=dict)
+    inputs: Mapping[str, Array] = field(default_factory=dict)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the file. An older one at `path` is replaced only by a whole new one."""
@@ -48,6 +53,7 @@ class Checkpoint:
 
         net, optimizer = self.net, self.optimizer
         tensors = {f"param.{name}": array for name, array in net.params.items()}
+        tensors |= {f"input.{n}": as_real(array, repr(n)) for n, array in self.inputs.items()}
         nodes = list(net.nodes.values())
         parts: dict[str, object] = {"notes": dict(self.notes)}
         if isinstance(net, ImportedNet):
@@ -102,7 +108,7 @@ def read_checkpoint(path: str | os.PathLike[str]) -> Checkpoint:
         parts = {name: json.loads(metadata[name]) for name in known if name in metadata}
         net = _read_net(parts["graph"], parts.get("onnx"), groups)
         optimizer = parts.get("optimizer") and _read_optimizer(parts["optimizer"], net, groups)
-        return Checkpoint(net, optimizer, dict(parts.get("notes", {})))
+        return Checkpoint(net, optimizer, dict(parts.get("notes", {})), groups.get("input", {}))
     except RefimplError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from refimpl.core import Layer
 from refimpl.core.inputs import spread
+from refimpl.layers import Dropout
 
 from .errors import GraphError
 
@@ -33,6 +34,11 @@ class Node:
     def kinds(self) -> list[str]:
         """Of each input. Only the kind "float" has a gradient."""
         return [each.kind for _, each in spread(self.layer.declared_inputs(), len(self.inputs))]
+
+    @property
+    def lacks_mask(self) -> bool:
+        """Whether it is a Dropout whose mask the net must draw."""
+        return isinstance(self.layer, Dropout) and self.layer.training and len(self.reads) == 1
 
     def runs_on(self, rank: int | None) -> bool:
         return rank is None or self.ranks is None or rank in self.ranks

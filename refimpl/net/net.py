@@ -13,7 +13,6 @@ from refimpl.core.arrays import as_real, is_float
 from refimpl.core.backends import current_mode
 from refimpl.core.draw import generator
 from refimpl.core.names import unknown_name
-from refimpl.layers import Dropout
 
 from .errors import GraphError
 from .graph import Node, in_order, leading_to
@@ -81,6 +80,7 @@ class Net:
                 f"forward takes a dict of arrays by name ({', '.join(self.inputs)}), "
                 f"but got {type(inputs).__name__}."
             )
+        inputs = self.fit(inputs)
         for name in self.frozen - self.params.keys():
             raise GraphError(f"frozen: {unknown_name(name, self.params, 'parameter')}")
         nodes = in_order(list(self.nodes.values()))
@@ -97,6 +97,10 @@ class Net:
             node = node if training else _for_evaluation(node)
             run.run_node(node, self._keep_mask(node, run, rank or 0))
         return run
+
+    def fit(self, inputs: Mapping[str, object]) -> dict[str, object]:
+        """All that the nodes are fed for these inputs. An imported net adds its constants."""
+        return dict(inputs)
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -141,11 +145,12 @@ class Net:
 
     def _keep_mask(self, node: Node, run: NetRun, rank: int) -> Array | None:
         """For a Dropout that is given none. It depends on nothing that a restart would change."""
-        layer = node.layer
-        if not (isinstance(layer, Dropout) and layer.training and len(node.reads) == 1):
+        if not node.lacks_mask:
             return None
         rng = np.random.default_rng([self.seed, self.steps, zlib.crc32(node.name.encode()), rank])
-        return np.asarray(rng.random(run.blobs[node.reads[0]].shape, np.float32) >= layer.p)
+        return np.asarray(
+            rng.random(run.blobs[node.reads[0]].shape, np.float32) >= node.layer.options["p"]
+        )
 
 
 def _for_evaluation(node: Node) -> Node:

@@ -70,7 +70,7 @@ class NetRun:
             self._input(blob, gpu and kind != "index")  # indices are checked on the host
             for blob, kind in zip(node.inputs, node.kinds, strict=True)
         ]
-        with _blaming(node):
+        with blaming(node):
             run = node.layer.forward(
                 *(arrays if keep is None else (arrays[0], keep)),
                 backend=self._mode.backend,
@@ -128,7 +128,7 @@ class NetRun:
         node, run = step.node, self.layer_runs[step.node.name]
         upstream = [self.blobs[b].diff_on(run.backward_backend == "cupy") for b in node.outputs]
         flags = [*step.propagate_down, False][: len(run.inputs)]  # a drawn mask may follow
-        with _blaming(node):
+        with blaming(node):
             gradients = run.backward(*upstream, propagate_down=flags)
         for blob, gradient in zip(node.inputs, gradients, strict=False):
             if blob is not None and gradient is not None:
@@ -171,7 +171,7 @@ def listed(names: Iterable[str]) -> list[str]:
 
 
 @contextmanager
-def _blaming(node: Node) -> Iterator[None]:
+def blaming(node: Node) -> Iterator[None]:
     try:
         with about(f"node {node.name!r}, which reads {', '.join(node.reads)}"):
             yield

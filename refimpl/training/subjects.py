@@ -1,24 +1,31 @@
 """A net to inspect, with inputs that suit it: a built-in model, a checkpoint or an ONNX file."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from refimpl.core import Array, InputError
+from refimpl.core import Array, InputError, RefimplError, Shape
+from refimpl.core.arrays import is_float
 from refimpl.core.errors import UnknownNameError
-from refimpl.data import GARMENTS, PHOTOGRAPHS, photograph
+from refimpl.data import GARMENTS, photograph
 from refimpl.faults.fault import Fault
 from refimpl.net import Checkpoint, Net, load_onnx
 from refimpl.net.onnx.imported import ImportedNet
-from refimpl.net.onnx.model import Declared
+from refimpl.net.shapes import rehearse, stand_in
 
 from .models import MODELS
 from .trainer import Data, Recipe, Trainer, recipe_of
 
 # ImageNet's channel means and deviations, which most colour models expect to be taken off.
 _MEAN, _DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+_GARMENT: Shape = (1, 28, 28)
+_COMMON_SHAPES = (_GARMENT, (784,), (3, 32, 32), (3, 224, 224))
+
+Picture = str | Array | None  # a bundled one's name, or (channels, rows, columns) in [0, 1]
 
 
 @cache
@@ -28,71 +35,76 @@ def bundled() -> Data:
 
 @dataclass(frozen=True, eq=False)
 class Subject:
+    """`like` has an array for each input. It gives the shape alone, unless it is `real`."""
+
     net: Net
-    recipe: Recipe | None = None  # if it is a built-in model, trained or not
-    image_shape: tuple[int, ...] = (1, 28, 28)
+    like: Mapping[str, Array]
+    recipe: Recipe | None = None  # of a built-in model, which feeds on `like["image"]`
+    real: bool = False
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def built_in(cls, net: Net, recipe: Recipe, shape: Shape = _GARMENT) -> "Subject":
+        return cls(net, {"image": stand_in((1, *shape), recipe.dtype)}, recipe)
 
     @classmethod
     def of(cls, checkpoint: Checkpoint) -> "Subject":
-        shape = checkpoint.notes.get("image_shape", cls.image_shape)
-        if not (len(shape) == 3 and all(isinstance(n, int) and 0 < n <= 4096 for n in shape)):
-            raise InputError(f"the checkpoint's image_shape is {shape!r}.")
-        return cls(checkpoint.net, recipe_of(checkpoint), tuple(shape))
+        net, shape = checkpoint.net, checkpoint.notes.get("image_shape")
+        if checkpoint.inputs:
+            return cls(net, checkpoint.inputs, real=True)
+        if (recipe := recipe_of(checkpoint)) and isinstance(shape, list) and len(shape) == 3:
+            if not all(isinstance(n, int) and 1 <= n <= 4096 for n in shape):
+                raise InputError(f"its image_shape is {shape}.")
+            return cls.built_in(net, recipe, tuple(shape))
+        for like in _candidates(net):
+            with suppress(RefimplError):
+                for _ in rehearse(net, like):
+                    pass
+                shapes = ", ".join(f"{name} {array.shape}" for name, array in like.items())
+                return cls(net, like, notes=(f"The inputs are made up to fit: {shapes}.",))
+        if isinstance(net, ImportedNet) and len(net.inputs) == len(net.model.inputs):
+            return cls(net, _declared(net))  # running it will say what does not fit
+        raise InputError(
+            f"no common shape fits the inputs ({', '.join(net.inputs)}). Save the net with a "
+            "sample batch: refimpl.Checkpoint(net, inputs={...}).save(path)."
+        )
 
-    def inputs(
-        self, samples: int = 1, picture: str | Array | None = None, label: int | None = None
-    ) -> dict[str, Array]:
-        """A batch whose first image is `picture`: a bundled one, or (channels, rows, columns)
-        in [0, 1]. The others are held-out garments."""
+    def inputs(self, samples: int = 1, picture: Picture = None) -> dict[str, Array]:
+        """A batch whose first image is `picture`. Only a built-in model's may have any size."""
         if self.recipe:
-            images, labels = _images((samples, *self.image_shape), picture)
-            labels[0] = labels[0] if label is None else label
-            noise = np.random.default_rng(0).random(images.shape)
-            images, noise = images.astype(self.recipe.dtype), noise.astype(self.recipe.dtype)
-            return MODELS[self.recipe.model].task.feed(images, labels % self._classes, noise)
-        if not isinstance(self.net, ImportedNet):
-            raise InputError(
-                "a checkpoint of your own net does not say what its inputs look like. "
-                "Run it from Python, with refimpl.Checkpoint.load."
-            )
-        declared = self.net.model.inputs
-        if extra := set(self.net.inputs).difference(each.name for each in declared):
-            raise InputError(f"nothing says what the input {min(extra)!r} looks like.")
-        shapes = self.shapes(samples)
-        return {
-            each.name: _made_up(each, shapes[each.name], picture, first=not i)
-            for i, each in enumerate(declared)
-        }
-
-    def shapes(self, samples: int) -> dict[str, tuple[int, ...]]:
-        """Of an ONNX model's inputs, with a choice made for each length that may vary."""
-        assert isinstance(self.net, ImportedNet)
-        shapes = {}
-        for each in self.net.model.inputs:
-            if each.shape is None:
-                raise InputError(f"the model does not give the shape of its input {each.name!r}.")
-            usual = [samples, 3, 224, 224] if len(each.shape) == 4 else [samples, *[8] * 31]
-            shapes[each.name] = tuple(
-                u if n is None else n for n, u in zip(each.shape, usual, strict=False)
-            )
-        return shapes
+            images, labels = _images((samples, *self.like["image"].shape[1:]), picture)
+            noise = np.random.default_rng(0).random(images.shape).astype(self.recipe.dtype)
+            labels %= np.size(self.net.params.get("scores.bias", GARMENTS)) or 1
+            return MODELS[self.recipe.model].task.feed(images.astype(noise.dtype), labels, noise)
+        fed = {name: a if self.real else _made_up(a) for name, a in self.like.items()}
+        if (name := self.image) and (picture is not None or not self.real):
+            like = self.like[name]
+            shape = like.shape if like.ndim == 4 else (len(like), *_GARMENT)
+            images, _ = _images(shape, "cat" if picture is None and shape[1] == 3 else picture)
+            scaled = (images - _MEAN) / _DEVIATION if shape[1] == 3 else images
+            fed[name] = scaled.reshape(like.shape).astype(like.dtype)
+        return fed
 
     @property
-    def _classes(self) -> int:
-        return len(self.net.params.get("scores.bias", GARMENTS)) or 1
+    def image(self) -> str | None:
+        """The input that a picture goes into, if there is one."""
+        for name, like in self.like.items():
+            if is_float(like.dtype) and like.size:
+                fits = like.shape[1:] == (784,) or (like.ndim == 4 and like.shape[1] in (1, 3))
+                return name if fits or self.recipe else None
+        return None
 
 
 def open_net(source: str, seed: int = 0) -> Subject:
     """A built-in model by its name, or the file at a path."""
     if Path(source).is_file():
-        if source.lower().endswith(".onnx"):
-            return Subject(load_onnx(source))
-        return Subject.of(Checkpoint.load(source))
+        onnx = source.lower().endswith(".onnx")
+        return Subject.of(Checkpoint(load_onnx(source)) if onnx else Checkpoint.load(source))
     try:
         recipe = Recipe.of(source, seed=seed)
     except UnknownNameError as error:
         raise InputError(f"there is no file {source}, and {error}") from None
-    return Subject(Trainer(recipe, bundled()).net, recipe)
+    return Subject.built_in(Trainer(recipe, bundled()).net, recipe)
 
 
 def plant(net: Net, fault: Fault) -> str:
@@ -104,21 +116,50 @@ def plant(net: Net, fault: Fault) -> str:
     raise InputError(f"{fault.name} is a fault of {fault.layer.__name__}, which this net lacks.")
 
 
-def _images(shape: tuple[int, ...], picture: str | Array | None) -> tuple[Array, Array]:
-    data, count = bundled(), shape[0]
-    chosen = np.arange(count) % len(data.test_labels)
-    if count and isinstance(picture, str) and picture in GARMENTS:
-        chosen[0] = np.argmax(data.test_labels == GARMENTS.index(picture))
-        picture = None
+def is_garment(picture: Picture) -> bool:
+    """With no picture, the first held-out garment is taken."""
+    return picture is None or (isinstance(picture, str) and picture in GARMENTS)
+
+
+def _declared(net: ImportedNet) -> dict[str, Array]:
+    """With a choice made for each length that may vary."""
+    like = {}
+    for each in net.model.inputs:
+        if each.shape is None:
+            raise InputError(f"the model does not give the shape of its input {each.name!r}.")
+        usual = [1, 3, 224, 224] if len(each.shape) == 4 else [1, *[8] * len(each.shape)]
+        shape = [other if n is None else n for n, other in zip(each.shape, usual, strict=False)]
+        like[each.name] = stand_in(shape, each.dtype)
+    return like
+
+
+def _candidates(net: Net) -> Iterator[dict[str, Array]]:
+    """Inputs that a net may take: one array of a common shape, or a weight's width, and labels."""
+    declared = _declared(net) if isinstance(net, ImportedNet) else {}
+    kinds = {b: k for n in net.nodes.values() for b, k in zip(n.inputs, n.kinds, strict=True)}
+    unknown = [name for name in net.inputs if name not in declared]
+    if declared and not unknown:
+        return
+    widths = dict.fromkeys(a.shape[1:] for a in net.params.values() if a.ndim == 2)
+    for shape in [*_COMMON_SHAPES, *widths][:12]:
+        samples = next((len(a) for a in declared.values() if a.ndim), 2)
+        floats, labels = stand_in((samples, *shape), np.float32), stand_in([samples], np.int64)
+        yield declared | {name: labels if kinds[name] == "index" else floats for name in unknown}
+
+
+def _images(shape: Shape, picture: Picture) -> tuple[Array, Array]:
+    """Held-out garments and their labels, but for `picture` in the first place."""
+    data = bundled()
+    chosen = np.arange(shape[0]) % len(data.test_labels)
+    if picture is not None and is_garment(picture):
+        chosen[0], picture = np.argmax(data.test_labels == GARMENTS.index(picture)), None
     images = [image / 255 for image in data.test_images[chosen]]
-    if count and picture is not None:
+    if picture is not None:
         images[0] = photograph(picture) / 255 if isinstance(picture, str) else picture
-    return np.reshape([_fitted(image, shape[1:]) for image in images], shape), data.test_labels[
-        chosen
-    ]
+    return np.array([_fitted(image, shape[1:]) for image in images]), data.test_labels[chosen]
 
 
-def _fitted(image: Array, shape: tuple[int, ...]) -> Array:
+def _fitted(image: Array, shape: Shape) -> Array:
     from PIL import Image
 
     planes = image if len(image) == shape[0] else [image.mean(axis=0)] * shape[0]
@@ -126,12 +167,8 @@ def _fitted(image: Array, shape: tuple[int, ...]) -> Array:
     return np.clip([Image.fromarray(p.astype(np.float32)).resize(size) for p in planes], 0, 1)
 
 
-def _made_up(declared: Declared, shape: tuple[int, ...], picture: Array, first: bool) -> Array:
-    """A picture for a first input that is an image. Ones are safe as masks and as indices."""
-    if not declared.real:
-        return np.ones(shape, declared.dtype)
-    if not (first and len(shape) == 4 and shape[1] in (1, 3) and min(shape)):
-        return np.random.default_rng(0).normal(size=shape).astype(declared.dtype)
-    colour = shape[1] == 3
-    images, _ = _images(shape, PHOTOGRAPHS[1] if picture is None and colour else picture)
-    return ((images - _MEAN) / _DEVIATION if colour else images).astype(declared.dtype)
+def _made_up(like: Array) -> Array:
+    """A mask lets all through, and 0 is an index into anything."""
+    if is_float(like.dtype):
+        return np.asarray(np.random.default_rng(0).normal(size=like.shape), like.dtype)
+    return np.full(like.shape, like.dtype == bool, like.dtype)

@@ -70,9 +70,9 @@ def test_mistakes_lose_nothing(run, small, tmp_path):
 
 
 def test_checking_a_checkpoint_an_onnx_file_and_a_planted_fault(run, small, tmp_path):
-    run("train", "deep-tanh", *small, "--steps", 1, "--save", "run")
+    run("train", "two-heads", *small, "--activation", "tanh", "--steps", 1, "--save", "run")
     status, output = run("check", "--net", "run", "--fault", "tanh_slope_from_input")
-    assert (status, "At fault: tanh12." in output) == (1, True), output
+    assert (status, "At fault: tanh1." in output) == (1, True), output
     status, output = run("check", "--net", save(flatten_and_multiply(), tmp_path), "--json")
     assert (status, list(json.loads(output)["nodes"])) == (0, ["input.1", "y"])
     assert run("check", "--net", "model.onx")[0] == 2

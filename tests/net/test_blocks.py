@@ -63,3 +63,12 @@ def test_the_check_of_a_net_names_the_node_at_fault_and_no_other(model, fault, n
     assert [name for name, each in report.nodes.items() if not each] == [node]
     assert f"At fault: {node}." in str(report)
     assert report.to_dict()["nodes"][node]["cause"] == find_fault(fault).cause
+
+
+def test_a_large_node_is_checked_on_a_corner():
+    rng = np.random.default_rng(0)
+    net = refimpl.Net({"w": rng.normal(size=(96, 32, 3, 3))})
+    net.add("conv", find_fault("conv_flipped_dweight").plant(layers.Conv2d(groups=2)), "x", "w")
+    report = refimpl.check_net(net, {"x": rng.normal(size=(1, 64, 50, 40))}, corner=30_000)
+    assert (report.wrong, report.nodes["conv"].cause) == (("conv",), "flipped")
+    assert "checked on a corner of the inputs: (1, 64, 12, 20), (24, 32, 3, 3)" in str(report)

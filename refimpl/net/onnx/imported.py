@@ -1,7 +1,6 @@
 """A Net whose nodes come from an ONNX model."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -12,10 +11,10 @@ from refimpl.core.errors import about
 from ..errors import GraphError, UnsupportedError
 from ..graph import Node
 from ..net import Net
-from ..run import NetRun
+from ..shapes import stand_in
 from .model import Declared, Model
 from .operators import FOLDS, TRANSLATORS
-from .translation import Translation, stand_in
+from .translation import Translation
 
 # A batch size may be written into the constants of these, so with them it cannot be changed.
 _MAY_FIX_THE_BATCH = {"Reshape", "Expand", "Slice", "Split", "Gather"}
@@ -41,11 +40,6 @@ class ImportedNet(Net):
         names = [*(each.name for each in self.model.inputs), *super().inputs]
         own = {*self._constants, *(b for each in self.model.operators for b in each.outputs)}
         return tuple(name for name in dict.fromkeys(names) if name not in own)
-
-    def forward(self, inputs: Mapping[str, object], *args: Any, **kwargs: Any) -> NetRun:
-        if isinstance(inputs, Mapping):
-            inputs = self.fit(inputs)
-        return super().forward(inputs, *args, **kwargs)
 
     def fit(self, inputs: Mapping[str, object]) -> dict[str, object]:
         """Make the nodes right for these inputs, and return all that the nodes must be fed."""

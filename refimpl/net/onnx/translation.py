@@ -15,10 +15,11 @@ from refimpl import layers
 from refimpl.core import Array, Layer, Shape
 from refimpl.core.arrays import is_float
 from refimpl.core.device import to_host
-from refimpl.core.errors import LimitError, about
+from refimpl.core.errors import LimitError
 
 from ..errors import UnsupportedError
 from ..graph import Node
+from ..shapes import planned_outputs
 from .model import Model, Operator
 
 MOST_COMPUTED = 2**25  # elements, in all the constants that one translation computes
@@ -51,6 +52,9 @@ class Translation:
         self._taken = {*self.arrays, *(name for op in model.operators for name in op.outputs)}
         self._budget = MOST_COMPUTED
         self.operator = Operator("", [], [], {})  # the one being translated
+        for each in model.inputs:
+            if not each.real:  # it will be computed with, as a constant is
+                self.afford(given[each.name].shape)
 
     # What is known of a blob.
 
@@ -105,12 +109,7 @@ class Translation:
         ]
         if not all(is_float(array.dtype) for array in real):
             raise UnsupportedError("it computes on whole numbers, and our layers on floats.")
-        if isinstance(layer, layers.Dropout):
-            arrays.append(stand_in(real[0].shape, bool))  # the net will draw the mask
-        with about(layer.name):
-            _, plan = layer.prepare(arrays)
-        for blob, output in zip(node.outputs, layer.outputs, strict=True):
-            self.arrays[blob] = stand_in(plan.shapes[output] or (), real[0].dtype)
+        self.arrays |= planned_outputs(node, arrays)
         self.nodes.append(node)
         return node.name
 
@@ -186,11 +185,6 @@ class Translation:
             name = f"{stem}{number}"
         self._taken.add(name)
         return name
-
-
-def stand_in(shape: Sequence[int], dtype: Any) -> Array:
-    """Zeros that take no memory."""
-    return np.broadcast_to(np.zeros((), dtype), shape)
 
 
 def _renamed(node: Node, old: str, new: str) -> Node:

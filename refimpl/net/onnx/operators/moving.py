@@ -8,7 +8,8 @@ import numpy as np
 from refimpl import layers
 
 from ...errors import UnsupportedError
-from ..translation import Translation, stand_in
+from ...shapes import stand_in
+from ..translation import Translation
 from .folding import dtype_of
 from .table import ALL, translates
 

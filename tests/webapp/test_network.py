@@ -1,0 +1,215 @@
+"""The network page's routes."""
+
+import io
+import pickle
+
+import numpy as np
+import pytest
+from fastapi.testclient import TestClient
+from onnx.helper import make_node
+from PIL import Image
+
+import refimpl
+from refimpl import layers
+from refimpl.training import MODELS, Recipe, Trainer
+from refimpl.training.subjects import bundled
+from tests.net.nets import assert_same, stateful, tangled
+from tests.support.onnx_models import graph_of, one_node
+from webapp import create_app
+
+MARKUP = "<img src=x onerror=alert(1)>&\"'"
+
+
+@pytest.fixture
+def client():
+    return TestClient(create_app())
+
+
+def view(client, **query):
+    """It asks until the server has reached the step."""
+    while True:
+        answer = client.post("/api/network/view", params=query)
+        assert answer.status_code == 200, answer.text
+        found = answer.json()
+        if found["step"] == query.get("step", 0) or found["diverged"]:
+            return found | {"rows": {row["name"]: row for row in found["rows"]}}
+
+
+def upload(client, content):
+    raw = content if isinstance(content, bytes) else content.SerializeToString()
+    answer = client.post("/api/network/models", content=raw)
+    assert answer.status_code == 200, answer.text
+    return answer.json()["id"]
+
+
+def small_onnx(name="hidden", weight=(1, -1, 2, 0)):
+    nodes = [make_node("Mul", ["x", "w"], ["z"]), make_node("Relu", ["z"], [name])]
+    nodes.append(make_node("GlobalAveragePool", [name], ["y"]))
+    weights = {"w": np.array(weight, np.float32).reshape(4, 1, 1)}
+    return graph_of(nodes, {"x": ("batch", 1, 28, 28)}, weights)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_every_model_draws_and_opens_a_node(model, client):
+    page = client.get("/network", params={"model": model}).text
+    found = view(client, model=model, step=1, picture="cat")
+    assert all(f'data-node="{name}"' in page for name in found["rows"])
+    assert found["saliency"]["gradient"]["src"].startswith("data:image/png")
+    query = {"model": model, "step": 1, "node": list(found["rows"])[-2]}
+    assert client.get("/network/open", params=query).url.path.startswith("/layers/")
+
+
+def test_training_is_the_trainers_own_and_a_link_repeats_it(client, tmp_path):
+    trainer = Trainer(Recipe.of("two-heads", lr=0.01, seed=3), bundled())
+    losses = [trainer.step() for _ in range(6)]
+    query = {"model": "two-heads", "lr": "1e-2", "seed": 3}
+    for step in (6, 2, 6):
+        assert view(client, **query, step=step)["losses"] == pytest.approx(losses[:step], 1e-4)
+    saved = client.get("/network/checkpoint", params=query | {"step": 6}).content
+    (tmp_path / "saved").write_bytes(saved)
+    assert_same(refimpl.Checkpoint.load(tmp_path / "saved").net.params, trainer.net.params)
+    assert (
+        view(client, model=upload(client, saved))["rows"] == view(client, **query, step=6)["rows"]
+    )
+
+
+def test_one_visitor_neither_sees_nor_changes_anothers(client):
+    other, model = TestClient(client.app), upload(client, small_onnx())
+    assert other.get("/network", params={"model": model}).status_code == 404
+    view(client, model="two-heads", step=3)
+    check = {"model": "two-heads", "step": 3, "node": "loss"}
+    assert other.get("/api/network/check", params=check).status_code == 404
+    view(other, model="two-heads", step=0)
+    assert client.get("/api/network/check", params=check).json()["verdict"] == "pass"
+
+
+def test_the_numbers_of_an_uploaded_model(client):
+    """Of the weights (1, -1, 2, 0), two leave their ReLU dead on any image."""
+    found = view(client, model=upload(client, small_onnx()), picture="bag")
+    images, labels = refimpl.data.fashion_mnist("test")
+    image = images[labels == 8][0] / 255
+    row = found["rows"]["hidden"]
+    assert float(row["data"]) == pytest.approx(np.sqrt(np.mean(image**2) * 5 / 4), 1e-3)
+    assert float(row["diff"]) == pytest.approx(1 / 784 / 2, 1e-3)
+    assert (row["dead"], row["saturated"]) == (0.5, pytest.approx(1 - np.mean(image > 0) / 2))
+    assert (found["saliency"]["target"], found["saliency"]["gradient"]["caption"]) == (2, "±0.0026")
+    assert sum(found["detail"]["data"]["histogram"]["y"]) == pytest.approx(1)
+
+
+def test_the_first_nan(client):
+    broken = view(client, model=upload(client, small_onnx(weight=(1, np.nan, 1, 1))))
+    assert broken["first_bad"] == ["z", "The first NaN or inf is in the weight w, at node z."]
+    wild = {"model": "deep-tanh", "init": "large", "activation": "relu", "lr": 100}
+    found = view(client, **wild, step=50)
+    assert (found["diverged"], found["losses"][-1]) == (True, None)
+    assert "appears going forward, in the output of linear" in found["first_bad"][1]
+
+
+def test_the_check_finds_a_planted_bug_and_its_layer_page_has_the_real_values(client):
+    query = {"model": "lenet", "fault": "conv_flipped_dweight", "picture": "bag"}
+    verdicts = [
+        client.get("/api/network/check", params=query | {"node": node}).json()
+        for node in ("conv1", "conv2")
+    ]
+    assert [each["verdict"] for each in verdicts] == ["pass", "fail"]
+    assert "likely cause: flipped" in verdicts[1]["report"]
+    page = client.get("/network/open", params=query | {"node": "conv2"}).url
+    assert (page.path, page.params["fault"]) == ("/layers/Conv2d", "conv_flipped_dweight")
+    case = client.app.state.store.get(client.cookies["refimpl_visitor"], page.params["case"])
+    weight = Trainer(Recipe.of("lenet"), bundled()).net.params["conv2.weight"]
+    np.testing.assert_array_equal(case.inputs[1], weight)
+    assert case.grad_outputs[0].any()
+
+
+def test_checkpoints_of_your_own_net(client):
+    net, inputs = tangled()
+    with_sample = view(
+        client, model=upload(client, refimpl.Checkpoint(net, inputs=inputs).to_bytes())
+    )
+    expected = net.forward(inputs).losses["surprise"]
+    assert float(with_sample["rows"]["surprise"]["data"]) == pytest.approx(expected, 1e-3)
+    model = upload(client, refimpl.Checkpoint(stateful()[0]).to_bytes())
+    assert (
+        "made up to fit: x (2, 4), label (2,)"
+        in client.get("/network", params={"model": model}).text
+    )
+
+
+def test_names_stay_text(client):
+    model = upload(client, small_onnx(MARKUP))
+    assert "<img src=x" not in client.get("/network", params={"model": model}).text
+    assert (
+        "<img src=x"
+        not in client.get("/network/open", params={"model": model, "node": MARKUP}).text
+    )
+
+
+def test_your_own_picture(client):
+    file = io.BytesIO()
+    Image.new("RGBA", (90, 40), (0, 0, 0, 0)).save(file, "PNG")  # clear, and so white
+    picture = client.post("/api/network/pictures", content=file.getvalue()).json()["id"]
+    found = view(client, model=upload(client, small_onnx()), picture=picture)
+    assert float(found["rows"]["x"]["data"]) == 1
+
+
+def unfeedable():
+    net = refimpl.Net({"w": np.ones((2, 5, 3, 3))})
+    net.add("conv", layers.Conv2d(), "x", "w")
+    return refimpl.Checkpoint(net).to_bytes()
+
+
+def huge_window():
+    net = refimpl.Net({"mu": np.eye(2), "pairwise": np.ones(5)})
+    net.add("crf", layers.MultiStageCRF(1001, 1), "x", "x", None, "mu", "pairwise")
+    return refimpl.Checkpoint(net).to_bytes()
+
+
+def chain(operator, count, shape):
+    nodes = [make_node(operator, [f"x{i}"], [f"x{i + 1}"]) for i in range(count)]
+    return graph_of(nodes, {"x0": shape}, outputs=[f"x{count}"])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (pickle.dumps({}), "would run its code"),
+        (b"not a model at all", "is not an ONNX model"),
+        (small_onnx().SerializeToString()[:-30], "damaged"),
+        (one_node("Sin", [np.ones(2, np.float32)])[0], "Sin: node 'y'"),
+        (unfeedable(), "Save the net with a sample batch"),
+        (huge_window(), "kernel_size is 1001"),
+        (chain("Relu", 1, (10**5, 10**5)), "4,000,000 elements in an array"),
+        (chain("Relu", 9, (2000, 2000)), "28,000,000 activations"),
+        (chain("Relu", 501, (2,)), "501 nodes"),
+        (chain("Relu", 3001, (2,)), "3,001 operators"),
+        (
+            graph_of(
+                [make_node("MatMul", ["a", "b"], ["y"])], {"a": (1999, 1900), "b": (1900, 1999)}
+            ),
+            "multiplications",
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_model_is_refused_before_it_runs(content, message, client, monkeypatch):
+    monkeypatch.delattr(refimpl.Layer, "forward")
+    raw = content if isinstance(content, bytes) else content.SerializeToString()
+    answer = client.post("/api/network/models", content=raw)
+    assert (answer.status_code, message in answer.json()["detail"]) == (400, True), answer.text
+
+
+@pytest.mark.parametrize(
+    ("query", "message"),
+    [
+        ("model=/etc/passwd", "there is no model"),
+        ("lr=0,01", "lr must be a number, such as 0.01"),
+        ("lr=nan", "from 0 to 1,000"),
+        ("step=5001", "from 0 to 5,000"),
+        ("class=10", "the net's last is 9"),
+        ("node=cnov1", "Did you mean conv1?"),
+        ("fault=heatmap_scale", "which this net lacks"),
+    ],
+)
+def test_a_mistake_in_the_url(query, message, client):
+    answer = client.post(f"/api/network/view?{query}")
+    assert (answer.status_code, message in answer.json()["detail"]) == (400, True), answer.text

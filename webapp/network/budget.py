@@ -1,0 +1,59 @@
+"""What a net may ask of the server. Its shapes are worked out, and checked, before it runs.
+
+docs/network-page.md states these limits. ResNet-18, on one 224×224 image, is inside them.
+"""
+
+import math
+from collections.abc import Mapping
+
+from refimpl import Net
+from refimpl.core import Array, LimitError, Shape
+from refimpl.core.errors import about
+from refimpl.net.run import blaming
+from refimpl.net.shapes import planned_outputs, rehearse
+
+from .. import limits
+from ..layer.cases import interpreted
+
+MODEL_BYTES = 64 * limits.MB
+MOST_OPERATORS = 3_000  # of an ONNX file, before its plumbing is worked out
+MOST_NODES = 500
+ACTIVATIONS = 25_000_000  # elements in all
+OPERATIONS = 10_000_000_000  # in a forward pass
+MOST_STEPS = 5_000
+
+
+def refuse_past(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise LimitError(
+            f"this net has {count:,} {what}, but the web app goes up to {limit:,}. "
+            "The Python API has no such limit."
+        )
+
+
+def check_inputs(like: Mapping[str, Array]) -> None:
+    for name, array in like.items():
+        limits.check_shape(f"the input {name[:60]!r}", array.shape)
+    refuse_past(sum(array.size for array in like.values()), limits.CASE_ELEMENTS, "input elements")
+
+
+def check_net(net: Net, inputs: Mapping[str, Array]) -> dict[str, Shape]:
+    """Refuse a net that is too large for these inputs. Otherwise, the shape of each output."""
+    shapes: dict[str, Shape] = {}
+    elements = operations = 0
+    for count, (node, arrays) in enumerate(rehearse(net, inputs), 1):
+        refuse_past(max(count, len(net.nodes)), MOST_NODES, "nodes")
+        with blaming(node):
+            work = limits.check_work(node.layer, arrays)
+            if interpreted(node.layer, "numpy"):
+                limits.check_loops(work)
+            shapes |= {name: a.shape for name, a in planned_outputs(node, arrays).items()}
+            planned = node.layer.prepare(arrays)[1].shapes.values()
+        operations += work
+        elements += sum(math.prod(shape) for shape in planned if shape is not None)
+        with about(f"by node {node.name!r}"):
+            refuse_past(elements, ACTIVATIONS, "activations")
+            refuse_past(operations, OPERATIONS, "operations")
+    if not shapes:
+        raise LimitError("this net has no nodes, so there is nothing to show.")
+    return shapes

@@ -1,0 +1,147 @@
+"""One visitor's net, as far as it has been trained.
+
+Training repeats exactly, so the URL is enough to make a session again: losing one costs only time.
+"""
+
+import copy
+import math
+import threading
+import time
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from refimpl.core import Array, InputError
+from refimpl.core.arrays import is_float
+from refimpl.net import NetRun
+from refimpl.net.onnx.imported import ImportedNet
+from refimpl.training import Trainer
+from refimpl.training.subjects import Picture, Subject, bundled, is_garment, plant
+
+from . import budget
+from .query import State
+from .survey import Survey, survey
+
+SURVEY_SAMPLES = 64
+_SURVEY_PIXELS = SURVEY_SAMPLES * 28 * 28
+_SLICE_SECONDS = 0.2  # of training in one request, so that other visitors get their turns
+
+
+@dataclass(frozen=True, eq=False)
+class Look:
+    """Both passes for one picture, and the gradient of one class's score."""
+
+    run: NetRun
+    image: str | None  # the input that `saliency` is of
+    scores: Array  # one for each class
+    target: int
+    saliency: Array | None
+
+
+class Session:
+    """Hold `lock` while using it."""
+
+    def __init__(self, state: State, upload: Subject | None) -> None:
+        self.lock, self._state, self._upload = threading.Lock(), state, upload
+        self._start()
+
+    def _start(self) -> None:
+        recipe, self.trainer = self._state.recipe, None
+        if self._upload:
+            net = copy.copy(self._upload.net)  # the weights are shared, and never change
+            net.nodes, net.frozen = dict(net.nodes), set()  # every weight shows its gradient
+            self.subject = replace(self._upload, net=net)
+        elif recipe:
+            self.trainer = Trainer(recipe, bundled())
+            self.subject = Subject.built_in(self.trainer.net, recipe)
+        self.net = self.subject.net
+        self.shapes = budget.check_net(self.net, self.subject.inputs())
+        self.planted = self._state.fault and plant(self.net, self._state.fault)
+        self.losses: list[float] = []
+        self._forget()
+
+    def _forget(self) -> None:
+        self._look: tuple[object, Look] | None = None
+        self._survey: tuple[object, Survey] | None = None
+
+    @cached_property
+    def size(self) -> int:
+        """About the bytes that it holds: weights, their gradients and state, and one run."""
+        weights = sum(array.nbytes for array in self.net.params.values())
+        return 4 * weights + 24 * sum(map(math.prod, self.shapes.values()))
+
+    @property
+    def diverged(self) -> bool:
+        return bool(self.losses) and not math.isfinite(self.losses[-1])
+
+    def train_toward(self, step: int) -> None:
+        """A moment's work. To go back, it starts again."""
+        if step < len(self.losses):
+            self._start()
+        deadline = time.monotonic() + _SLICE_SECONDS
+        while self.trainer and len(self.losses) < step and not self.diverged:
+            before = dict(self.net.params)
+            self.losses.append(self.trainer.step())
+            if self.diverged:  # show where the NaN arose, and not the weights that it then spoilt
+                self.net.params = before
+            self.trainer.last_run = None
+            self._forget()
+            if time.monotonic() > deadline:
+                return
+
+    def look(self, name: str, picture: Picture, target: int | None) -> Look:
+        """`name` stands for the picture in the cache."""
+        if self._look is None or self._look[0] != (name, target):
+            self._look = (name, target), self._take_look(picture, target)
+        return self._look[1]
+
+    def survey(self, look: Look) -> Survey:
+        """Over a batch, where the net takes one. Otherwise it is of the picture's own run."""
+        batched = self.subject.recipe and self.subject.like["image"].size <= 3 * 32 * 32
+        key = None if batched else look
+        if self._survey is None or self._survey[0] is not key:
+            run, samples = look.run, 1
+            if batched:
+                samples = max(_SURVEY_PIXELS // self.subject.like["image"].size, 2)
+                samples = min(samples, SURVEY_SAMPLES)
+                if self._upload:
+                    budget.check_net(self.net, self.subject.inputs(samples))
+                run = self.net.forward(self.subject.inputs(samples), "numpy")
+                run.backward(wrt=self.net.inputs)
+            self._survey = key, survey(run, self.subject.recipe, samples)
+        return self._survey[1]
+
+    def _take_look(self, picture: Picture, target: int | None) -> Look:
+        net, inputs = self.net, self.subject.inputs(1, picture)
+        run = net.forward(inputs, "numpy", training=False)
+        losses = [node for node in run.nodes if node.loss_weight]
+        if isinstance(net, ImportedNet):
+            blob = net.outputs[0]
+        else:
+            blob = losses[0].reads[0] if losses else run.nodes[-1].name
+
+        # A class is a place along axis 1. Where there are further axes, its score is their mean.
+        output = run.blobs[blob].data
+        if not output.size:
+            raise InputError(f"the output {blob!r} is empty, so there is nothing to show.")
+        by_class = np.atleast_2d(output).astype(float)
+        by_class = by_class.reshape(*by_class.shape[:2], -1)
+        with np.errstate(all="ignore"):
+            scores = by_class[0].mean(axis=1)
+        target = int(scores.argmax()) if target is None else target
+        if target >= len(scores):
+            raise InputError(f"class is {target}, but the net's last is {len(scores) - 1}.")
+        seed = np.zeros(by_class.shape)
+        seed[0, target] = 1 / seed[0, target].size
+        seeds = {blob: seed.reshape(output.shape)}
+
+        image = next((name for name, a in inputs.items() if is_float(a.dtype)), None)
+        run.backward(seeds, wrt=net.inputs, params=not losses)
+        saliency = run.blobs[image].diff if image else None
+        if losses:
+            if self.subject.recipe and output.ndim == 2 and not is_garment(picture):
+                # Such a picture has no label, so its loss is that of the chosen class.
+                run = net.forward(inputs | {"label": [target]}, "numpy", training=False)
+            run.backward(wrt=net.inputs)
+        return Look(run, image, scores, target, saliency)

@@ -1,0 +1,68 @@
+/** The finite-difference verdict of each node, asked for one at a time while nothing trains. */
+
+import { Latest, find, messageOf } from "../layer/dom.js";
+import { ask } from "./address.js";
+import { lines } from "./view.js";
+
+/** @typedef {{verdict: string, report: string}} Verdict */
+
+/** @type {Record<string, string>} */
+const LABELS = { pass: "✓ pass", fail: "✗ FAIL", inconclusive: "? unsure", waiting: "…" };
+const WAITING = { verdict: "waiting", report: "It is checked once training pauses." };
+
+/** @type {Map<string, Verdict>} */
+const verdicts = new Map();
+const latest = new Latest();
+let chosen = "";
+
+/** @param {string} verdict */
+function badge(verdict) {
+  return verdict ? Object.assign(document.createElement("span"), { className: `verdict ${verdict}`, textContent: LABELS[verdict] }) : "";
+}
+
+/** @param {string} node the one whose report is shown */
+export function showVerdicts(node = chosen) {
+  chosen = node;
+  for (const [name, line] of lines) {
+    const cell = line.querySelector("[data-verdict]");
+    const { verdict, report } = cell ? (verdicts.get(name) ?? WAITING) : { verdict: "", report: "" };
+    if (cell && cell.getAttribute("data-verdict") !== verdict) {
+      cell.setAttribute("data-verdict", verdict);
+      cell.replaceChildren(badge(verdict));
+    }
+    if (name === chosen) {
+      find("#node-verdict").replaceChildren(badge(verdict));
+      find("#report").textContent = report;
+      find("#more", HTMLDetailsElement).open ||= verdict === "fail";
+    }
+  }
+}
+
+/** The weights or the picture have changed. */
+export function forgetVerdicts() {
+  latest.next();
+  verdicts.clear();
+  showVerdicts();
+}
+
+/**
+ * The chosen node goes first, and then the rest from the loss backwards.
+ * @param {number} step
+ */
+export async function checkAll(step) {
+  const signal = latest.next();
+  const nodes = [...lines].filter(([, line]) => line.querySelector("[data-verdict]")).map(([name]) => name).reverse();
+  for (;;) {
+    const waiting = nodes.filter((name) => !verdicts.has(name));
+    const node = waiting.includes(chosen) ? chosen : waiting[0];
+    if (node === undefined) {
+      return;
+    }
+    const verdict = await ask("check", { node, step }, { signal }).catch((error) => ({ verdict: "inconclusive", report: messageOf(error) }));
+    if (signal.aborted) {
+      return;
+    }
+    verdicts.set(node, verdict);
+    showVerdicts();
+  }
+}

@@ -1,0 +1,125 @@
+/** Putting the server's answer on the page. Names go in as text, never as markup. */
+
+import { format, fromJson } from "../layer/colours.js";
+import { find, findAll } from "../layer/dom.js";
+import { urlOf } from "./address.js";
+import { BACKWARD, FORWARD, decadesOf, drawDepth, drawHistogram, drawLoss } from "./charts.js";
+
+/**
+ * The classes of the same names in webapp/network/answers.py.
+ * @typedef {{name: string, data: string, diff: string, weight_diff: string, saturated: number | null, dead: number | null}} Sizes
+ * @typedef {{src: string, caption: string} | null} Picture
+ * @typedef {{picture: Picture, histogram: {x: number[], y: number[]} | null}} Side
+ * @typedef {{name: string, shape: string, data: string, diff: string}} Weight
+ * @typedef {{name: string, layer: string, data: Side, diff: Side, weights: Weight[]}} Detail
+ * @typedef {{image: Picture, gradient: Picture, target: number, scores: {number: number, name: string, score: string}[]}} Saliency
+ * @typedef {{step: number, losses: (number | null)[], diverged: boolean, measure: string, samples: number, rows: Sizes[],
+ *   first_bad: [string, string] | null, detail: Detail, saliency: Saliency}} View
+ */
+
+const HIGH_SHARE = { saturated: 0.8, dead: 0.3 };
+
+export const lines = new Map(findAll(".lines .line").map((line) => [line.dataset.node ?? "", line]));
+
+/** @param {string} text */
+function short(text) {
+  return text && format(fromJson(text), 2);
+}
+
+/** @param {View} view */
+export async function show(view) {
+  const decades = decadesOf(view.rows);
+  view.rows.forEach((row) => showRow(row, view, decades));
+  showDetail(view);
+  showSaliency(view.saliency);
+  find("#first-bad").hidden = !view.first_bad && !view.diverged;
+  find("#first-bad").textContent = `${view.diverged ? "Training has diverged. " : ""}${view.first_bad?.[1] ?? ""}`;
+  find("#samples").textContent = view.samples > 1 ? `over ${view.samples} images` : "for this input";
+
+  const inner = view.rows.filter((row) => lines.get(row.name)?.hasAttribute("data-inner"));
+  await drawDepth(find("#depth"), inner, decades);
+  await drawHistogram(find("#data .histogram"), view.detail.data.histogram, FORWARD);
+  await drawHistogram(find("#diff .histogram"), view.detail.diff.histogram, BACKWARD);
+  if (find("#loss")) {
+    const last = view.losses.at(-1);
+    find("#progress").textContent = `step ${view.step}${view.step ? `, loss ${format(last ?? NaN, 3)}` : ""}`;
+    find("#measure").textContent = find("#measure").title = `held-out ${view.measure}`;
+    find("#checkpoint")?.setAttribute("href", urlOf("/network/checkpoint", { step: view.step }));
+    await drawLoss(find("#loss"), view.losses);
+  }
+}
+
+/**
+ * @param {Sizes} row
+ * @param {View} view
+ * @param {number[]} decades
+ */
+function showRow(row, view, [least, most]) {
+  const line = lines.get(row.name);
+  if (!line) {
+    return; // an input that nothing reads
+  }
+  line.ariaCurrent = String(row.name === view.detail.name);
+  line.classList.toggle("bad", row.name === view.first_bad?.[0]);
+  line.querySelector("[data-open]")?.setAttribute("href", urlOf("/network/open", { node: row.name, step: view.step }));
+  for (const key of /** @type {const} */ (["data", "diff"])) {
+    const cell = find(`[data-size=${key}]`, HTMLElement, line);
+    const filled = (Math.log10(fromJson(row[key])) - least) / (most - least);
+    cell.textContent = short(row[key]);
+    cell.style.setProperty("--filled", `${Math.round(100 * Math.min(Math.max(filled || 0, 0), 1))}%`);
+  }
+  for (const key of /** @type {const} */ (["saturated", "dead"])) {
+    const [cell, share] = [find(`[data-share=${key}]`, HTMLElement, line), row[key]];
+    cell.textContent = share === null ? "" : `${Math.round(100 * share)}%`;
+    cell.classList.toggle("high", (share ?? 0) > HIGH_SHARE[key]);
+  }
+}
+
+/**
+ * @param {Element} image
+ * @param {Picture} picture
+ */
+function showPicture(image, picture) {
+  if (picture) {
+    image.setAttribute("src", picture.src);
+  } else {
+    image.removeAttribute("src");
+  }
+}
+
+/** @param {View} view */
+function showDetail({ detail, step }) {
+  const kind = Object.assign(document.createElement("small"), { textContent: detail.layer || "input" });
+  find("#node-name").replaceChildren(detail.name, " ", kind);
+  find("#open").hidden = !detail.layer;
+  find("#open").setAttribute("href", urlOf("/network/open", { node: detail.name, step }));
+  for (const key of /** @type {const} */ (["data", "diff"])) {
+    showPicture(find(`#${key} img`), detail[key].picture);
+    find(`#${key} small`).textContent = find(`#${key} small`).title = detail[key].picture?.caption ?? "none";
+  }
+  find("#weights").hidden = !detail.weights.length;
+  const body = find("#weights tbody", HTMLTableSectionElement);
+  body.replaceChildren();
+  for (const { name, shape, data, diff } of detail.weights) {
+    const row = body.insertRow();
+    for (const text of [name, shape, short(data), short(diff)]) {
+      row.insertCell().textContent = text;
+    }
+  }
+}
+
+/** @param {Saliency} saliency */
+function showSaliency({ image, gradient, target, scores }) {
+  showPicture(find("#image"), image);
+  showPicture(find("#gradient"), gradient);
+  find("#saliency-scale").textContent = gradient ? gradient.caption : "";
+  find("#looking [name=class]", HTMLInputElement).placeholder = String(target);
+  const group = find("#scores");
+  scores.forEach(({ number, name, score }, i) => {
+    // The buttons stay, so that one keeps the focus while training goes on.
+    const button = group.children[i] ?? group.appendChild(Object.assign(document.createElement("button"), { className: "quiet" }));
+    button.textContent = `${name}: ${short(score)}`;
+    button.ariaPressed = String(number === target);
+    button.setAttribute("data-class", String(number));
+  });
+}
