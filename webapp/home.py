@@ -1,5 +1,7 @@
 """The home page: a live example, three guided starts, and the gallery."""
 
+import random
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -8,6 +10,8 @@ from PIL import ImageColor
 
 from refimpl import LAYERS, Layer
 from refimpl.core import Array
+from refimpl.core.description import describe
+from refimpl.data import GARMENTS
 from refimpl.figures.heatmaps import SIGNED
 from refimpl.figures.mosaic import Mosaic
 
@@ -20,6 +24,12 @@ from .layer.views import png
 from .rendering import render
 
 router = APIRouter(include_in_schema=False)
+
+
+@dataclass(frozen=True)
+class Thumbnail:
+    url: str
+    side: int  # the longer one, in cells
 
 
 @router.get("/")
@@ -40,23 +50,28 @@ async def home(request: Request) -> Response:
 
 
 @lru_cache(maxsize=256)
-def thumbnails(cls: type[Layer]) -> list[str]:
+def thumbnails(cls: type[Layer]) -> list[Thumbnail]:
     """Small pictures of the layer's main input, its output, and that input's gradient."""
+    garment = random.Random(describe(cls).family).choice(GARMENTS)
     try:
-        found = inspect(Settings(cls, input=""))
+        found = inspect(Settings(cls, input=garment))
     except Exception:  # its own page will say what is wrong with it
         return []
     gradients = found.group("grad_input")
     main = gradients[0].position if gradients else 0
     x = next(each for each in found.group("input") if each.position == main)
-    return [_picture(each.array) for each in (x, found.group("output")[0], *gradients[:1])]
+    return [_thumbnail(each.array) for each in (x, found.group("output")[0], *gradients[:1])]
 
 
-def _picture(array: Array) -> str:
-    plane = array[(0,) * (array.ndim - 2)] if array.size and array.ndim > 2 else array
+def _thumbnail(array: Array) -> Thumbnail:
+    plane = array.squeeze()
+    if plane.size and plane.ndim > 2:  # the one through the two longest axes
+        longest = np.argsort(plane.shape, kind="stable")[-2:]
+        plane = plane[tuple(slice(None) if a in longest else 0 for a in range(plane.ndim))]
     values = Mosaic.of(plane.shape).arrange(plane.astype(float), np.nan)
     shares = np.nan_to_num(values / (largest(values) or 1)) / 2 + 0.5
     stops = np.array([stop for stop, _ in SIGNED])
     colours = np.array([ImageColor.getrgb(str(colour)) for _, colour in SIGNED])
     channels = [np.interp(shares, stops, channel) for channel in colours.T]
-    return png(np.stack([*channels, 255 * ~np.isnan(values)], axis=-1).astype(np.uint8))
+    pixels = np.stack([*channels, 255 * ~np.isnan(values)], axis=-1).astype(np.uint8)
+    return Thumbnail(png(pixels), max(values.shape))

@@ -8,7 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from refimpl import LAYERS, figures
 from refimpl.core.description import Description, describe
-from refimpl.tracing.explanation import show_number
+from refimpl.tracing.explanation import Step, show_number
 
 from . import markup
 
@@ -26,6 +26,12 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1e6:.3g} µs"
 
 
+def characters(step: Step) -> int:
+    """The width of a sum's table: its signs, and its longest formula, numbers and value."""
+    rows = [(t.formula.replace(", ", ","), t.numbers, show_number(t.value)) for t in step.terms]
+    return 1 + sum(max(map(len, column)) for column in zip(*rows, strict=True))
+
+
 _environment = Environment(
     loader=FileSystemLoader(Path(__file__).with_name("templates")),
     autoescape=True,
@@ -35,10 +41,11 @@ _environment = Environment(
 )
 _environment.filters.update(
     formula=markup.formula, prose=markup.prose, listings=markup.listings, kernels=markup.kernels,
-    sentence=sentence, duration=duration, number=show_number,
+    sentence=sentence, duration=duration, number=show_number, characters=characters,
 )  # fmt: skip
 _environment.tests.update(defining=markup.defines)
-_environment.globals.update(figures=figures)
+_modules = sorted(path.name for path in Path(__file__).with_name("static").glob("layer/*.js"))
+_environment.globals.update(figures=figures, modules=_modules)
 _templates = Jinja2Templates(env=_environment)
 
 

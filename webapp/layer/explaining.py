@@ -162,7 +162,7 @@ def _explained(found: Inspection, cell: Explanation, disputed: float | None) -> 
         def link(match: re.Match[str]) -> str:
             shown = by_name.get(match[1])
             if shown is None or shown.array.ndim != (match[2] or "").count(",") + bool(match[2]):
-                return match[0]
+                return match[0].replace(", ", ",")
             return _link(shown, match[0])
 
         return Markup(_CELL.sub(link, str(escape(formula))))

@@ -82,14 +82,15 @@ export function format(value, digits) {
  * The number in at most so many characters, a point counting as half, or "" if it will not fit.
  * @param {number} value
  * @param {number} room
+ * @param {number} limit the size of the largest number beside it
  */
-export function abbreviate(value, room) {
+export function abbreviate(value, room, limit) {
   const forms = Number.isInteger(value) ? [format(value, 6)] : [];
   for (const digits of [3, 2, 1]) {
     const text = format(value, digits);
     forms.push(text, text.replace(/^(-?)0\./, "$1."));
   }
-  if (Math.abs(value) < 0.01) {
+  if (Math.abs(value) < 0.01 && limit >= 0.05) {
     forms.push("≈0");
   }
   return forms.find((text) => text.length - (text.match(/[.-]/g)?.length ?? 0) / 2 <= room) ?? "";

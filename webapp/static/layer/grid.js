@@ -2,7 +2,7 @@
 
 import { format, gradientOf } from "./colours.js";
 import { find, findAll } from "./dom.js";
-import { MARGIN, paint } from "./painting.js";
+import { IN_MEMORY, MARGIN, paint } from "./painting.js";
 import { cornerOf, product, squareAt, tile } from "./tiling.js";
 
 /**
@@ -131,7 +131,7 @@ export class Grid {
    */
   draw(context = null) {
     if (!context) {
-      context = /** @type {CanvasRenderingContext2D} */ (this.canvas.getContext("2d"));
+      context = /** @type {CanvasRenderingContext2D} */ (this.canvas.getContext("2d", IN_MEMORY));
       context.reset();
       context.scale(devicePixelRatio, devicePixelRatio);
     }

@@ -9,6 +9,8 @@ import { cornerOf } from "./tiling.js";
 export const MARGIN = 4; // room for the rings
 export const INK = "#1f2430";
 export const FONT = "system-ui, sans-serif";
+// Many small canvases are quicker to make in main memory than on a graphics card.
+export const IN_MEMORY = { willReadFrequently: true };
 const AMBER = "#ffb400";
 const BLANK = [255, 255, 255];
 const ROOMY = 17; // a square this large has a number, and a ring of its own
@@ -54,7 +56,7 @@ function paintColours(context, grid) {
     pixels.data[4 * n + 3] = 255;
   }
   const stack = new OffscreenCanvas(pixels.width, pixels.height);
-  stack.getContext("2d")?.putImageData(pixels, 0, 0);
+  stack.getContext("2d", IN_MEMORY)?.putImageData(pixels, 0, 0);
   context.imageSmoothingEnabled = cell < 1;
   context.lineWidth = 1;
   context.strokeStyle = "#dedfdc";
@@ -173,7 +175,7 @@ function paintText(context, grid, n) {
     const size = Math.min(Math.max(cell * 0.37, 9.5), 15);
     context.font = `${size}px ${FONT}`;
     const room = (cell * 0.9 - 1) / context.measureText("0").width;
-    context.fillText(abbreviate(grid.values[n], room), x + cell / 2, y + cell / 2 + 1);
+    context.fillText(abbreviate(grid.values[n], room, grid.data.limit), x + cell / 2, y + cell / 2 + 1);
   }
   if (mark === "p") {
     const radius = Math.max(cell * 0.62, 6);

@@ -1,6 +1,6 @@
 /** Sharing a row's width among its arrays, so that each has squares as large as can be. */
 
-import { findAll } from "./dom.js";
+import { find, findAll } from "./dom.js";
 import { gridsIn } from "./grid.js";
 import { MARGIN } from "./painting.js";
 import { tile } from "./tiling.js";
@@ -9,8 +9,9 @@ import { tile } from "./tiling.js";
 
 const GAP = 8; // as in arrays.css
 const ARROW = 24;
-const NARROWEST = 62; // of a figure, for the sake of its caption
-const WINDOW = 720; // the height for which a row's own is given
+const NARROWEST = 56; // of a figure, for the sake of its caption
+const TRIMMINGS = 84; // the height of a pass's heading, captions and scales
+const [LOWEST, HIGHEST] = [132, 360]; // of the arrays in a pass
 
 const widths = new WeakMap();
 const observer = new ResizeObserver((entries) => {
@@ -40,8 +41,9 @@ function arrange(row) {
     return; // it is folded away
   }
   const under = findAll(`[data-under="${row.id}"] > .array`);
+  gridsIn(find(`[data-under="${row.id}"]`) ?? row); // their scales count towards the widths
   const least = grids.map((grid, i) => Math.max(captionWidth(grid.figure), captionWidth(under[i]), NARROWEST));
-  const height = Number(row.dataset.height) * Math.min(Math.max(innerHeight / WINDOW, 1), 1.8);
+  const height = Number(row.dataset.height) || heightToFill();
   const tilings = share(grids, least, row.clientWidth - (row.querySelector(".arrow") ? ARROW + GAP : 0), height);
   for (const [i, grid] of grids.entries()) {
     grid.resize(tilings[i]);
@@ -50,11 +52,14 @@ function arrange(row) {
     for (const figure of gradient ? [grid.figure, gradient] : [grid.figure]) {
       figure.style.width = `${Math.max(Math.ceil(tilings[i].width) + 2 * MARGIN, least[i])}px`;
     }
-    if (gradient?.parentNode) {
-      gridsIn(gradient.parentNode);
-      gradient.grid?.resize(tilings[i]);
-    }
+    gradient?.grid?.resize(tilings[i]);
   }
+}
+
+/** The height at which both passes just fit on the first screen. */
+function heightToFill() {
+  const room = innerHeight - find("#passes").offsetTop;
+  return Math.min(Math.max(room / 2 - TRIMMINGS, LOWEST), HIGHEST);
 }
 
 /**
@@ -62,7 +67,7 @@ function arrange(row) {
  * @param {HTMLElement | undefined} figure
  */
 function captionWidth(figure) {
-  const parts = figure ? findAll("figcaption > *, .slice", figure) : [];
+  const parts = figure ? findAll("figcaption > *, .slice, .scale", figure) : [];
   return Math.max(0, ...parts.map((part) => Math.ceil(part.getBoundingClientRect().width)));
 }
 
@@ -84,7 +89,7 @@ function share(grids, least, width, height) {
       const tilings = tiled(most);
       const needed = tilings.map((tiling, i) => Math.max(Math.ceil(tiling.width) + 2 * MARGIN, least[i]));
       if (linesFor(needed, width) <= lines) {
-        if (tilings.every((tiling, i) => tiling.cell >= Math.min(free[i].cell * 0.5, 17))) {
+        if (tilings.every((tiling, i) => tiling.cell >= Math.min(free[i].cell * 0.38, 15))) {
           return tilings;
         }
         break;

@@ -1,10 +1,10 @@
 /** The live example of the home page. */
 
-import { ask, link } from "./address.js";
-import { Latest, find, messageOf, onClick, paragraph } from "./dom.js";
-import { cellName } from "./grid.js";
-import { followPointer, light, locate } from "./lighting.js";
-import { drawRows } from "./rows.js";
+import { ask, link } from "./layer/address.js";
+import { Latest, find, messageOf, onClick, paragraph } from "./layer/dom.js";
+import { cellName } from "./layer/grid.js";
+import { followPointer, light, locate } from "./layer/lighting.js";
+import { drawRows } from "./layer/rows.js";
 
 const [main, explanation] = [find("main"), find("#explanation")];
 const requests = new Latest();
@@ -14,7 +14,7 @@ async function explain(cell) {
   const signal = requests.next();
   const parameters = new URLSearchParams({ input: "random", cell });
   try {
-    /** @type {import("./lighting.js").Answer} */
+    /** @type {import("./layer/lighting.js").Answer} */
     const answer = await ask("cell", parameters, { signal });
     light(answer.key, answer.index, answer.lit);
     explanation.innerHTML = answer.html;
@@ -28,7 +28,7 @@ async function explain(cell) {
 }
 
 addEventListener("pick", (event) => {
-  const { grid, index } = /** @type {CustomEvent<import("./grid.js").Pick>} */ (event).detail;
+  const { grid, index } = /** @type {CustomEvent<import("./layer/grid.js").Pick>} */ (event).detail;
   explain(cellName(grid.data.name, index));
 });
 onClick("cell", explain);
