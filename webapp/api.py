@@ -87,7 +87,7 @@ async def run_layer(name: str, request: Request, visitor: CurrentVisitor) -> Run
     """The numbers of the page /layers/{name}, for the same query. Options go by their own names."""
     page = await open_page(request, name, request.query_params.multi_items(), visitor)
     found = page.found
-    check_answer(sum(each.array.size for each in found.arrays))
+    check_answer(found.elements)
 
     def work() -> RunInfo:
         report = check(found)
@@ -105,7 +105,7 @@ async def run_layer(name: str, request: Request, visitor: CurrentVisitor) -> Run
             check=(without_diagnosis(report) if page.secret else report).to_dict(),
         )
 
-    return await page.run(page.lanes.checks, work)
+    return await page.run_check(work)
 
 
 @router.get("/page/layer-file", tags=["page"])

@@ -32,7 +32,7 @@ def create_app(layer_file: LayerFile | None = None, opened: refimpl.Case | None 
     app = FastAPI(title="refimpl", version=refimpl.__version__, docs_url=None, redoc_url=None)
     app.state.layer_file, app.state.opened = layer_file, opened
     app.state.store, app.state.lanes = Store(), Lanes()
-    app.state.inspections = Cache(Quota(256, 768 * MB))
+    app.state.inspections = Cache(Quota(256, 512 * MB))
     for router in (home.router, layer_pages.router, api.router, layer_api.router):
         app.include_router(router)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))

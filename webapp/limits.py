@@ -8,11 +8,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from refimpl import Layer
+from refimpl import Case, Layer
 from refimpl.core import Array, LimitError, Shape
 from refimpl.core.errors import about
 from refimpl.core.inputs import spread
 from refimpl.core.options import options_of
+from refimpl.tracing import estimate_work
 
 MB = 2**20
 
@@ -30,7 +31,7 @@ MOST_INPUTS = 64
 LARGEST_SIZE = 16  # of a stride, kernel, count of iterations and the like
 
 WINDOWED = 64_000_000  # elements times the area of the window that slides over them
-OPERATIONS = 5_000_000_000
+OPERATIONS = 5_000_000_000  # steps of the forward loops, whichever backend runs
 LOOP_OPERATIONS = 3_000_000  # for interpreted loops
 TRACE_STEPS = 150_000  # of the loops, for a trace of both passes
 CELL_STEPS = 500_000  # for a run that explains just one cell
@@ -66,7 +67,7 @@ def check_shape(name: str, shape: Shape) -> None:
 
 
 def check_work(layer: Layer, inputs: Sequence[Array | None]) -> int:
-    """Refuse a case that is too large. Otherwise, about how many operations a pass takes."""
+    """Refuse a case that is too large. Otherwise, about how many steps its forward loops take."""
     _refuse(len(inputs), MOST_INPUTS, "inputs")
     for name, value in layer.options.items():
         check_option(type(layer), name, value)
@@ -84,20 +85,17 @@ def check_work(layer: Layer, inputs: Sequence[Array | None]) -> int:
         result = max(map(math.prod, results.values()), default=first)
         axes = {axis: n for _, each, array in given for axis, n in each.lengths(array)}
         area = _window_area(layer.options, axes)
-        windowed = max(first, result) * area
-        _refuse(windowed, WINDOWED, "elements in all its windows")
-        # A product of (m, n) and (n, k) takes mnk steps: the root of mn · nk · mk.
-        *_, a, b = [0, *sorted(array.size for *_, array in given)]
-        elementwise = len({shape for shape in shapes.values() if math.prod(shape) >= a}) == 1
-        products = 0 if elementwise else math.isqrt(a * b * result * area)
-        _refuse(products, OPERATIONS, "multiplications")
-    return max(windowed, products)
+        _refuse(max(first, result) * area, WINDOWED, "elements in all its windows")
+    steps = estimate_work(Case(layer, arrays))
+    with about(layer.name):
+        _refuse(steps, OPERATIONS, "steps in its forward loops")
+    return steps
 
 
 def check_loops(operations: int) -> None:
     if operations > LOOP_OPERATIONS:
         raise LimitError(
-            f"the loops would take about {operations:,} operations, and the web app goes up to "
+            f"the loops would take about {operations:,} steps, and the web app goes up to "
             f"{LOOP_OPERATIONS:,}. Use the numpy backend, or smaller inputs."
         )
 

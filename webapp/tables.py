@@ -12,6 +12,8 @@ from .limits import MOST_AXES
 
 _WORDS = {"true": "1", "false": "0", "∞": "inf", "+∞": "inf", "-∞": "-inf"}
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{point}\d*)?"  # 1,234.5 or 1.234,5
+# Empty cells, a rule under a header, Excel's "sep=", and a comment, though not #DIV/0! or #N/A.
+_NO_ROW = re.compile(r'[\s,;|"]*|(?=.*[-=]{3})[\s|:+=-]*|\s*(sep=|#(?![A-Z][A-Z/0]+\b)).*')
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -36,14 +38,23 @@ def read_table(text: str) -> Numbers:
         return Numbers(read_nested(text[text.index("[") : text.rfind("]") + 1]))
     rows, delimiter = _split(text)
     rows, notes = _strip_labels(rows)
+    # One column of 1,5 and 2,25 looks just like two columns of whole numbers.
+    paired = (
+        delimiter == ","
+        and ", " not in text
+        and all(re.fullmatch(r"[-+]?\d+(,\d+)?", ",".join(row.cells)) for row in rows)
+    )
+    advice = "If the commas are decimal points, end each line with a semicolon." * paired
     for row in rows:
         if len(row.cells) != len(rows[0].cells):
             raise InputError(
                 f"line {row.line} has {len(row.cells)} cells, but line {rows[0].line} has "
-                f"{len(rows[0].cells)}. Every row needs the same number."
+                f"{len(rows[0].cells)}. Every row needs the same number. {advice}".rstrip()
             )
-    point = _decimal_point(rows, delimiter)
+    point = _decimal_point(rows)
     values = [[_cell(row, column, point) for column in range(len(row.cells))] for row in rows]
+    if paired and len(values[0]) == 2:
+        notes.append(f"It was read as two columns. {advice}")
     if point == ",":
         notes.append("Commas were read as decimal points.")
     if len(values) > 1 and rows[0].cells[2:] and rows[0].cells == _counting(len(values[0])):
@@ -84,11 +95,11 @@ def read_number(text: str) -> float:
 
 
 def _split(text: str) -> tuple[list[_Row], str]:
-    """The rows that hold anything, cut at the delimiter of the last line with a digit."""
+    """The rows that hold anything, cut at the delimiter of the lines that have no words."""
     lines = {
         number: line
         for number, line in enumerate(text.splitlines(), start=1)
-        if re.search(r"\w|∞", line) and not re.match(r"\s*(#(?![A-Z/0]+[!?]?\W)|sep=)", line)
+        if not _NO_ROW.fullmatch(line)
     }
     numeric = [line for line in lines.values() if not re.search(r"[^\W\d]{2}", line)]
     sample = re.sub(r'"[^"]*"', "", "\n".join(numeric or lines.values()))
@@ -107,7 +118,7 @@ def _split(text: str) -> tuple[list[_Row], str]:
 
 def _strip_labels(rows: list[_Row]) -> tuple[list[_Row], list[str]]:
     """Without titles, a header row, a column of labels and empty columns."""
-    start = next((i for i, row in enumerate(rows) if _holds_data(row)), None)
+    start = next((i for i, row in enumerate(rows) if _holds_data(row, rows[-1])), None)
     if start is None:
         raise InputError("it holds no numbers.")
     header, rows = rows[:start], rows[start:]
@@ -127,7 +138,9 @@ def _strip_labels(rows: list[_Row]) -> tuple[list[_Row], list[str]]:
     return kept, notes
 
 
-def _holds_data(row: _Row) -> bool:
+def _holds_data(row: _Row, last: _Row) -> bool:
+    if _is_label(row.cells[0]) and len(row.cells) != len(last.cells):
+        return False  # a title, such as Table 1
     if row.cells[0] == "" and row.cells[1:] == _counting(len(row.cells) - 1):
         return False  # the header of a data frame whose columns have no names
     # A lone mistyped number, such as 1.2.3, is an error to report and no title.
@@ -142,7 +155,7 @@ def _counting(count: int) -> list[str]:
     return [str(i) for i in range(count)]
 
 
-def _decimal_point(rows: list[_Row], delimiter: str) -> str:
+def _decimal_point(rows: list[_Row]) -> str:
     """A point or a comma, from the cells that can be read only one way."""
     cells = [(row.line, cell) for row in rows for cell in row.cells]
     sure = {point: (line, cell) for line, cell in cells if (point := _point_of(cell))}
@@ -183,6 +196,7 @@ def _cell(row: _Row, column: int, point: str) -> float:
 
 def _number(text: str, point: str) -> float | None:
     mark = ",."[point == ","]
+    text = re.sub(r"(?<=\d)[\s'’](?=\d{3}\b)", "", text) if mark not in text else text  # 4 000
     if re.fullmatch(_GROUPED.format(mark=mark, point=point), text):
         text = text.replace(mark, "")
     try:

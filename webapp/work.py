@@ -1,6 +1,8 @@
 """Where the server's work runs, so that slow work never stands in the way of a click."""
 
 import asyncio
+import gc
+import sys
 import threading
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
@@ -39,8 +41,18 @@ class Lanes:
         self.clicks = Lane("clicks", 2)  # milliseconds
         self.pages = Lane("pages", 2)  # tenths of a second
         self.traces = Lane("traces", 1)  # a second or two, while a click waits
-        self.checks = Lane("checks", 1)  # seconds
+        self.checks = Lane("checks", 1)  # tenths of a second, and nobody waits
+        self.long_checks = Lane("long checks", 1)  # seconds
         self.large = Lane("large", 2)  # large arrays, and compiling
+
+
+def favour_clicks() -> None:
+    """Tune the interpreter, in a process that is nothing but the server."""
+    # A click needs the interpreter many times, and each time waits this long for a busy thread.
+    sys.setswitchinterval(0.0005)
+    # A full collection stops every thread while it walks the traces, so it should be rare.
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 25)
 
 
 def explained(work: Callable[[], T]) -> T:

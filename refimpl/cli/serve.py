@@ -1,7 +1,6 @@
 """refimpl serve"""
 
 import socket
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -29,6 +28,7 @@ def serve(
     from webapp.layer.settings import OPENED, case_url
     from webapp.limits import check_work
     from webapp.watching import LayerFile
+    from webapp.work import favour_clicks
 
     layer_file = LayerFile(layers) if layers else None
     opened = Case.load(case_file) if case_file else None
@@ -41,13 +41,13 @@ def serve(
         raise InputError(
             f"cannot listen on {host}, port {port}: {error}. Try another --port or --host."
         ) from error
-    server = uvicorn.Server(uvicorn.Config(create_app(layer_file, opened), log_level="warning"))
+    app = create_app(layer_file, opened)
+    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_keep_alive=120))
     address = f"[{host}]" if family == socket.AF_INET6 else host
     page = case_url(opened, OPENED) if opened else "/"
     url = f"http://{address}:{listener.getsockname()[1]}{page}"
     print(f"refimpl is at {url}  (Ctrl+C stops it)", flush=True)
     if layer_file:
         layer_file.watch()
-    # A click needs the interpreter many times, and each time waits this long for a busy thread.
-    sys.setswitchinterval(0.0005)
+    favour_clicks()
     server.run([listener])

@@ -42,9 +42,10 @@ DRAWN = """selector => new Promise(done => (function look() {
     ? setTimeout(() => done(performance.now())) : look());
 })())"""
 TIME_A_CLICK = """() => { window.answered = new Promise(done => addEventListener("click", event => {
-  new MutationObserver(() => requestAnimationFrame(() => setTimeout(
+  const panel = document.querySelector("#arithmetic");
+  new MutationObserver(() => panel.ariaBusy === "false" && requestAnimationFrame(() => setTimeout(
     () => done(performance.now() - event.timeStamp),
-  ))).observe(document.querySelector("#explanation"), {childList: true});
+  ))).observe(panel, {attributeFilter: ["aria-busy"]});
 }, {once: true, capture: true})); }"""
 
 
@@ -59,7 +60,9 @@ def time_pages(browser, address):
     def load(url, selector):
         page = browser.new_page(viewport=PROJECTOR)
         if url == "/bare":
-            page.route("**/bare", lambda route: route.fulfill(body=BARE_PAGE, content_type="text/html"))
+            page.route(
+                "**/bare", lambda route: route.fulfill(body=BARE_PAGE, content_type="text/html")
+            )
         page.goto(address + url, wait_until="commit")
         seconds = page.evaluate(DRAWN, selector) / 1000
         page.wait_for_function("() => !document.querySelector('[aria-busy=true]')", timeout=60_000)

@@ -45,7 +45,9 @@ def drawn(page, key, role=""):
 
 
 def marked(page, key, mark, role=""):
-    marks, extent = figure(page, key, role).evaluate("({grid}) => [grid.data.marks, grid.data.extent]")
+    marks, extent = figure(page, key, role).evaluate(
+        "({grid}) => [grid.data.marks, grid.data.extent]"
+    )
     return np.reshape([each == mark for each in marks.ljust(np.prod(extent))], extent)
 
 

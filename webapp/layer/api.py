@@ -22,7 +22,7 @@ from .state import CurrentPage, Page, open_page, page_query
 
 router = APIRouter(prefix="/api/page/{name}", tags=["page"], responses=REFUSALS)
 
-_QUICK_TRACE = 2_000  # operations
+_QUICK_TRACE = 5_000  # steps of the forward loops
 QUERY = {
     "parameters": [{"name": n, "in": "query", "schema": {"type": "string"}} for n in PARAMETERS]
 }

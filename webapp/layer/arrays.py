@@ -105,6 +105,22 @@ def cell_name(name: str, index: Index) -> str:
     return f"{name}[{', '.join(map(str, index))}]" if index else name
 
 
+def index_of_largest(array: Array) -> Index:
+    return tuple(map(int, np.unravel_index(np.argmax(array), np.shape(array))))
+
+
+def difference(a: Array, b: Array) -> Array:
+    """a − b, and 0 where both are NaN, or the same infinity."""
+    a, b = np.asarray(a, float), np.asarray(b, float)
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, a - b)
+
+
+def gaps_between(a: Array, b: Array) -> Array:
+    """The size of the difference. A NaN is infinitely far from any number."""
+    return np.nan_to_num(np.abs(difference(a, b)), nan=np.inf, posinf=np.inf)
+
+
 def _axes(description: Input, count: int) -> tuple[str, ...]:
     before, after, _ = description.ends
     return (*before, *[""] * (count - len(before) - len(after)), *after)

@@ -37,23 +37,20 @@ def bring(
     else:
         numbers = read_array(raw)
     array = numbers.array
-    if into.kind == "mask" and not picture and array.size and not array.any():
-        array = array.astype(bool)
 
     # A small table goes into the link itself, which can then be shared.
     value = ""
-    if array.ndim and 0 < array.size < _LONGEST_IN_A_LINK and not picture:
-        plain = array.dtype.itemsize == 8 or not is_float(array.dtype)
-        value = re.sub(r" |\.0\b", "", str(array.astype(float).tolist())) * plain
-    if not 0 < len(value) <= _LONGEST_IN_A_LINK or array.dtype == bool:
+    narrow = is_float(array.dtype) and array.dtype.itemsize < 8  # text would lose the dtype
+    if array.ndim and 0 < array.size < _LONGEST_IN_A_LINK and not (picture or narrow):
+        value = re.sub(r" |\.0\b", "", str(array.astype(float).tolist()))
+    if not 0 < len(value) <= _LONGEST_IN_A_LINK:
         value = "@" + visitor.put(Upload(array, picture), array.nbytes)
 
     earlier = re.compile(rf"\s*({re.escape(into.name)}|{re.escape(into.key)})\s*[\[=]")
     kept = [
         (key, text)
         for key, text in query
-        if key not in ("into", "cell", "slice", "write")
-        and not (key == "edit" and earlier.match(text))
+        if key not in ("cell", "slice", "write") and not (key == "edit" and earlier.match(text))
     ]
     link = urlencode([*kept, ("edit", f"{into.name}={value}")], safe="[],=@")
     shape = " × ".join(map(str, array.shape)) or "one number"

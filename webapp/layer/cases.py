@@ -49,9 +49,8 @@ def prepare(settings: Settings) -> Prepared:
     upstream_edits = [e for e in settings.edits if e.target.partition("[")[0] in upstream_names]
     input_edits = [edit for edit in settings.edits if edit not in upstream_edits]
     inputs = _with_whole_arrays(case, input_edits, settings, notes)
+    inputs = _edited(inputs, given_arrays(layer, inputs), input_edits, notes)
     operations = limits.check_work(layer, inputs)
-    inputs = _edited(inputs, given_arrays(layer, layer.prepare(inputs)[0]), input_edits, notes)
-    operations = limits.check_work(layer, inputs) if input_edits else operations
     if any(interpreted(layer, backend) for backend in (settings.backend, "numpy")):
         limits.check_loops(operations)
 
@@ -128,11 +127,17 @@ def _with_whole_arrays(
             upload = _whole(edit)
             brought[shown.position] = replace(upload, array=_with_axes_of(shown, upload))
     inputs = _placed(case.inputs, brought)
+    if not brought:
+        return inputs
     try:
-        layer.prepare(inputs)
+        with about(layer.name):
+            layer.prepare(inputs)
     except InputError:
-        if settings.case or not brought:
+        if settings.case:
             raise
+        for position, upload in brought.items():
+            count = np.ndim(case.inputs[position])
+            brought[position] = replace(upload, array=_padded(upload.array, count))
         picture = brought[0].array if 0 in brought and brought[0].picture else None
         shapes = {position: upload.array.shape for position, upload in brought.items()}
         inputs = _placed(fit_inputs(layer, shapes, settings.seed, picture), brought)
@@ -153,16 +158,21 @@ def _with_axes_of(shown: Shown, upload: Upload) -> Array:
         array = array.mean(axis=0)
     while array.ndim > count and 1 in array.shape and (named or count == 1):
         array = array.squeeze(array.shape.index(1))
-    return array.reshape((1,) * (count - array.ndim) * any(shown.axes) + array.shape)
+    if shown.kind == "mask" and np.isin(array, (0, 1)).all():
+        array = array.astype(bool)
+    return _padded(array, count) if any(shown.axes) else array
+
+
+def _padded(array: Array, axes: int) -> Array:
+    return array.reshape((1,) * (axes - array.ndim) + array.shape)
 
 
 def _reshaped(upload: Upload, shown: Shown) -> Array:
     """An upstream gradient has no freedom of shape, but a table may hold its planes in a stack."""
     array, shape = upload.array, shown.array.shape
-    if array.size != shown.array.size or array.squeeze().shape[1:][-1:] not in (
-        (),
-        np.squeeze(shown.array).shape[-1:],
-    ):
+    is_vector = array.squeeze().ndim < 2
+    same_rows = array.squeeze().shape[-1:] == shown.array.squeeze().shape[-1:]
+    if array.size != shown.array.size or not (is_vector or same_rows):
         raise InputError(f"{shown.name} must have shape {shape}, but yours has {array.shape}.")
     return array.reshape(shape)
 

@@ -16,7 +16,7 @@ from refimpl.core.errors import GradientShapeError
 from refimpl.core.names import find_name
 
 from .. import limits
-from .arrays import Shown, cell_name
+from .arrays import Shown, cell_name, difference, gaps_between, index_of_largest
 from .grids import WRONG, Grid, Slices, grid, largest, marks_of
 from .inspection import Inspection
 
@@ -107,25 +107,22 @@ def _difference(
     if theirs.shape != truth.shape:
         remark = f"It has shape {theirs.shape}, where {titles[1]} has {truth.shape}."
         return Difference(shown, (), np.inf, max(truth.size, 1), remark)
-    same = (theirs == truth) | (np.isnan(theirs) & np.isnan(truth))
-    with np.errstate(invalid="ignore", over="ignore"):
-        signed = np.where(same, 0, theirs - truth)
-    gaps = np.nan_to_num(np.abs(signed), nan=np.inf, posinf=np.inf)
+    gaps = gaps_between(theirs, truth)
     wrong = np.zeros(gaps.shape, bool) if allowed is None else gaps > allowed
     marks, remark = None, ""
     if allowed is not None and wrong.any():
-        worst = np.unravel_index(np.where(wrong, gaps, -1).argmax(), gaps.shape)
+        worst = index_of_largest(np.where(wrong, gaps, -1))
         marks = marks_of({WRONG: wrong})
-        slices = {gaps.shape: tuple(map(int, worst)), **slices}
+        slices = {gaps.shape: worst, **slices}
         remark = (
-            f"The worst is {cell_name(shown.name, tuple(map(int, worst)))}: {theirs[worst]:.8g}, "
+            f"The worst is {cell_name(shown.name, worst)}: {theirs[worst]:.8g}, "
             f"where {titles[1]} has {truth[worst]:.8g} ± {allowed[worst]:.1g}."
         )
     limit = largest(theirs, truth)
     grids = (
         grid(shown, slices, theirs, titles[0], limit, marks),
         grid(shown, slices, truth, titles[1], limit),
-        grid(shown, slices, signed, "difference", marks=marks, scale="signed"),
+        grid(shown, slices, difference(theirs, truth), "difference", marks=marks, scale="signed"),
     )
     return Difference(shown, grids, float(gaps.max(initial=0)), int(wrong.sum()), remark)
 

@@ -18,7 +18,7 @@ from .. import limits
 from ..markup import short_path
 from ..rendering import fragment
 from ..work import explained
-from .arrays import Index, Shown, cell_name, find_cell
+from .arrays import Index, Shown, cell_name, find_cell, gaps_between, index_of_largest
 from .grids import BLANK, Slices, grid, largest, marks_of
 from .inspection import TRACE, Inspection
 from .slopes import Number, numbers
@@ -62,16 +62,31 @@ def traced(found: Inspection) -> Traced:
 
 
 def first_cell(found: Inspection) -> str:
-    """What is explained before the first click: a gradient that is not 0, with few terms."""
+    """What is explained before the first click: a gradient that is not 0, with few terms.
+
+    With a planted fault, it is the cell that the fault changes most.
+    """
+    if found.settings.fault and (changed := found.once("most changed", _most_changed)):
+        return changed
     shown = (found.group("grad_input") or found.group("output"))[0]
     array = shown.array
     if not array.size:
         return ""
     plane = tuple(n // 2 if n > 12 else min(1, n - 1) for n in array.shape[-2:])
     index = (0,) * (array.ndim - 2) + plane
-    if array[index] == 0:
-        index = tuple(map(int, np.unravel_index(np.argmax(array != 0), array.shape)))
-    return cell_name(shown.name, index)
+    return cell_name(shown.name, index if array[index] != 0 else index_of_largest(array != 0))
+
+
+def _most_changed(found: Inspection) -> str:
+    run = found.case.layer.forward(*found.case.inputs, backend="numpy")
+    gradients = run.backward(*found.case.grad_outputs) if found.gradients else ()
+    for shown in (*found.group("output"), *found.group("grad_input")):
+        right = (run.outputs if shown.group == "output" else gradients)[shown.position]
+        if right.shape == shown.array.shape and right.size:
+            index = index_of_largest(gaps_between(shown.array, right))
+            if _disputed(shown, index, float(right[index])) is not None:
+                return cell_name(shown.name, index)
+    return ""
 
 
 def click(found: Inspection, cell: str) -> CellInfo:
@@ -150,6 +165,8 @@ def _trace(found: Inspection) -> Traced:
         trace = explained(lambda: Trace(found.case, limits.TRACE_STEPS))
     except RefimplError as error:
         return Traced(None, 0, str(error))
+    for shown in [each for each in found.group("input") if each.array.size][:1]:
+        trace.affects(shown.key, (0,) * shown.array.ndim)  # builds its index, before any click
     return Traced(trace, steps, "", {each: trace.count_writes(each) for each in trace.passes})
 
 

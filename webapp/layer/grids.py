@@ -17,7 +17,7 @@ Slices = Mapping[Shape, Index]  # a cell to be in view. Arrays of one shape are 
 
 WRONG, KINK, UNSURE, PEAK, BLANK, PLAIN = "x", "k", "?", "p", "_", "."
 
-_WHOLE = 4_096  # so few cells are never sliced
+WHOLE = 4_096  # so few cells are never sliced
 _MOST_CELLS = 16_000  # but for a single plane
 _LONGEST_SIDE = 256
 _MOST_PLANES = 64
@@ -110,10 +110,10 @@ def grid(
 
 def _extent(shape: Shape) -> Shape:
     """The shape of a slice: whole planes where they fit, and as many of them as stay legible."""
-    if math.prod(shape) <= _WHOLE:
+    if math.prod(shape) <= WHOLE:
         return shape
     if len(shape) == 1:
-        return (_WHOLE,)
+        return (WHOLE,)
     leading, plane = list(shape[:-2]), [min(n, _LONGEST_SIDE) for n in shape[-2:]]
     planes = min(max(_MOST_CELLS // math.prod(plane), 1), _MOST_PLANES)
     while math.prod(leading) > planes:

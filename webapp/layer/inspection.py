@@ -17,7 +17,6 @@ from .settings import Settings
 
 T = TypeVar("T")
 
-LARGE = 60_000  # elements in all the arrays of a page
 TRACE = "trace"
 _BYTES_A_STEP = 1_000
 
@@ -41,8 +40,8 @@ class Inspection:
         return [each for each in self.arrays if each.group == name]
 
     @property
-    def large(self) -> bool:
-        return sum(each.array.size for each in self.arrays) > LARGE
+    def elements(self) -> int:
+        return sum(each.array.size for each in self.arrays)
 
     @property
     def size(self) -> int:

@@ -65,7 +65,7 @@ async def check_part(page: CurrentPage) -> Response:
 
     if page.found.has("check"):
         return await page.lanes.pages.run(page.request, work)
-    return await page.run(page.lanes.checks, work)
+    return await page.run_check(work)
 
 
 @router.get("/layers/{name}/versions")
@@ -75,7 +75,7 @@ async def versions_part(page: CurrentPage) -> Response:
         return render(page.request, "versions.html", page=page, comparison=comparison)
 
     compiles = page.view.compare.casefold() in ("numba", "cupy")
-    return await page.run(page.lanes.large if compiles else page.lanes.checks, work)
+    return await (page.run(page.lanes.large, work) if compiles else page.run_check(work))
 
 
 @router.get("/layers/{name}/reference")

@@ -55,7 +55,7 @@ def slope(found: Inspection, cell: str) -> SlopeInfo:
     most = limits.LOOP_OPERATIONS // 30 if slow else limits.OPERATIONS // 5
     if found.operations > most:
         raise LimitError(
-            f"This view takes some 200 passes, so it goes up to {most:,} operations a pass. "
+            f"This view takes some 200 passes, so it goes up to {most:,} steps a pass. "
             f"This case has about {found.operations:,}."
         )
     along = profile(replace(found.case, layer=found.run.layer), shown.position, index, backend)

@@ -9,12 +9,14 @@ from fastapi import Depends, Request
 from ..visitors import CurrentVisitor, Visitor
 from ..work import Cache, Lane, Lanes
 from .grids import Slices, read_slices
-from .inspection import LARGE, Inspection, inspect
+from .inspection import Inspection, inspect
 from .puzzles import Puzzle
 from .settings import RANDOM, Settings, View, read_query
 
 T = TypeVar("T")
 Query = list[tuple[str, str]]
+
+SMALL, LARGE = 1_200, 60_000  # elements in all the arrays of a page
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,14 @@ class Page:
 
     async def run(self, lane: Lane, work: Callable[[], T]) -> T:
         """In `lane`, unless the case is so large that it would hold that lane up."""
-        return await (self.lanes.large if self.found.large else lane).run(self.request, work)
+        return await (self.lanes.large if self.found.elements > LARGE else lane).run(
+            self.request, work
+        )
+
+    async def run_check(self, work: Callable[[], T]) -> T:
+        """Small cases have a lane of their own, so that they do not wait behind pictures."""
+        small = self.found.elements <= SMALL
+        return await self.run(self.lanes.checks if small else self.lanes.long_checks, work)
 
 
 def page_query(request: Request) -> Query:

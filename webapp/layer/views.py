@@ -13,11 +13,12 @@ from refimpl.figures.curves import activation_figure
 from refimpl.figures.heatmaps import Spec
 
 from .arrays import Index, Shown
-from .grids import WRONG, Grid, grid, marks_of
+from .grids import WHOLE, WRONG, Grid, grid, largest, marks_of
 from .inspection import Inspection
 
 _MOST_DOTS = 400
 _MOST_PEAKS = 16
+_MOST_SEQUENCES = 12
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Views:
     curves: list[Spec]
     heatmaps: list[Shown]
     peaks: list[Peak]
+    sequences: list[Grid]
     iterations: list[Grid]
     photograph: str  # a data: URL
 
@@ -39,7 +41,10 @@ class Views:
 def views(found: Inspection) -> Views:
     inputs = found.group("input")
     heatmaps = [each for each in inputs if each.heatmap and each.array.ndim >= 2]
-    return Views(_curves(found), heatmaps, _peaks(heatmaps), _iterations(found), _colour(inputs[0]))
+    return Views(
+        _curves(found), heatmaps, _peaks(heatmaps), _sequences(inputs[0]), _iterations(found),
+        _colour(inputs[0]),
+    )  # fmt: skip
 
 
 def png(pixels: Array) -> str:
@@ -87,6 +92,18 @@ def _peaks(heatmaps: list[Shown]) -> list[Peak]:
         places = tuple(divmod(int(each.argmax()), columns) for each in scores)
         peaks.append(Peak(plane, places, float(np.hypot(*np.subtract(places[0], places[-1])))))
     return peaks
+
+
+def _sequences(first: Shown) -> list[Grid]:
+    """The rows of a ragged batch, taken apart at its boundaries."""
+    if first.array.ndim != 2 or first.array.size > WHOLE:
+        return []
+    grids = []
+    for s, (start, end) in enumerate(pairwise(first.boundaries[: _MOST_SEQUENCES + 1])):
+        rows = f"rows {start}:{end}" if end > start else "empty"
+        part = grid(first, {}, first.array[start:end], f"{s}: {rows}", largest(first.array))
+        grids.append(replace(part, shape=first.array.shape, origin=(start, 0), boundaries=()))
+    return grids
 
 
 def _iterations(found: Inspection) -> list[Grid]:

@@ -14,12 +14,23 @@ export function showAnswer(answer, statement = "") {
     rule.hidden = rule.dataset.rule !== answer.key || Boolean(statement);
   }
   find("#worked").scrollTop = 0;
-  const lines = new Set(answer.lines);
-  for (const line of findAll(".line")) {
-    line.classList.toggle("lit", lines.has(line.dataset.line ?? ""));
-    line.classList.toggle("running", line.dataset.line === statement);
+  for (const line of findAll(".line.lit")) {
+    line.className = "line";
+  }
+  const lines = [...answer.lines, statement].map((line) => `[data-line="${CSS.escape(line)}"]`);
+  for (const line of findAll(String(lines))) {
+    line.className = line.dataset.line === statement ? "line lit running" : "line lit";
   }
   scrollToLit();
+}
+
+/**
+ * @param {string} key
+ * @param {number[]} index
+ */
+export function showWaiting(key, index) {
+  const html = '<p class="waiting">Tracing the loops…</p>';
+  showAnswer({ key, index, value: "", html, text: "", lit: {}, lines: [], writes: {} });
 }
 
 /**

@@ -58,7 +58,8 @@ export class Grid {
   /** @type {number[]} */
   pointed = [];
   chosen = -1;
-  #cursor = 0;
+  #cursor = -1; // where the arrow keys move from. It is ahead of `chosen` until the server answers
+  #stale = false;
 
   /** @param {HTMLElement} figure */
   constructor(figure) {
@@ -114,7 +115,21 @@ export class Grid {
     if (this.data !== (data ?? this.own)) {
       this.data = data ?? this.own;
       this.values = decode(this.data.values);
+      this.#stale = true;
     }
+  }
+
+  /**
+   * @param {number} chosen
+   * @param {number[]} lit
+   */
+  highlight(chosen, lit) {
+    if (this.#stale || chosen !== this.chosen || this.pointed.length || lit.length || this.lit.size) {
+      Object.assign(this, { chosen, lit: new Set(lit), pointed: [] });
+      this.#stale = false;
+      this.draw();
+    }
+    this.#cursor = chosen;
   }
 
   /** @param {import("./tiling.js").Tiling} tiling */
@@ -184,17 +199,17 @@ export class Grid {
    */
   #move(event) {
     const arrow = ARROWS[/** @type {keyof ARROWS} */ (event.key)];
-    const jump = { Enter: this.#cursor, " ": this.#cursor, Home: 0, End: this.values.length - 1 }[event.key];
+    const jump = { Enter: this.#cursor, Home: 0, End: this.values.length - 1 }[event.key];
     if (event.altKey || (!arrow && jump === undefined)) {
       return;
     }
     event.preventDefault();
-    if (!arrow || this.chosen < 0) {
-      this.#pick(jump ?? this.#cursor);
+    if (!arrow || this.#cursor < 0) {
+      this.#pick(Math.max(jump ?? 0, 0));
       return;
     }
     const { cell, width, height } = this.tiling;
-    const [x, y] = cornerOf(this.tiling, this.chosen).map((edge) => edge + cell / 2);
+    const [x, y] = cornerOf(this.tiling, this.#cursor).map((edge) => edge + cell / 2);
     for (let distance = cell; distance < Math.max(width, height); distance += Math.min(cell, 4)) {
       const square = squareAt(this.tiling, x + arrow[0] * distance, y + arrow[1] * distance);
       if (square >= 0) {

@@ -1,16 +1,18 @@
 /** The chosen cell: choosing it, changing it, and the two tabs that look into it. */
 
 import { ask, query, remember } from "./address.js";
-import { scrollToLit, showAnswer } from "./arithmetic.js";
+import { scrollToLit, showAnswer, showWaiting } from "./arithmetic.js";
 import { format, fromJson } from "./colours.js";
 import { Latest, find, findAll, messageOf, onClick, paragraph, toast } from "./dom.js";
 import { cellName, unravel } from "./grid.js";
-import { followPointer, light, locate } from "./lighting.js";
+import { followPointer, locate } from "./lighting.js";
 import { Player } from "./player.js";
 import { SlopeView } from "./slope.js";
 
 /** @typedef {import("./grid.js").Pick} Pick */
 /** @typedef {import("./lighting.js").Answer} Answer */
+
+const PATIENCE_MS = 150;
 
 export class Inspector {
   #name = find("#cell", HTMLInputElement);
@@ -83,10 +85,14 @@ export class Inspector {
     const signal = this.#requests.next();
     const [{ key, name }, panel] = [grid.data, find("#arithmetic")];
     const direction = key.startsWith("grad") ? "backward" : "forward";
-    this.#player.rewind(direction);
-    this.#showHeadline(cellName(name, index), grid.values[grid.squareOf(index)] ?? NaN, grid.given);
-    light(key, index, {});
+    this.#player.pause();
     panel.ariaBusy = "true";
+    // Most answers come at once, and painting twice would only delay them.
+    const meanwhile = setTimeout(() => {
+      this.#player.rewind(direction);
+      this.#showHeadline(cellName(name, index), grid.values[grid.squareOf(index)] ?? NaN, grid.given);
+      showWaiting(key, index);
+    }, PATIENCE_MS);
     try {
       /** @type {Answer} */
       const answer = await ask("cell", query({ cell: cellName(name, index) }), { signal });
@@ -100,6 +106,8 @@ export class Inspector {
         return false;
       }
       find("#explanation").replaceChildren(paragraph(messageOf(error), "problem"));
+    } finally {
+      clearTimeout(meanwhile);
     }
     panel.ariaBusy = "false";
     return true;
@@ -111,7 +119,7 @@ export class Inspector {
    * @param {boolean} given
    */
   #showHeadline(name, value, given) {
-    if (name !== this.#name.value || document.activeElement !== this.#value) {
+    if (!given || document.activeElement !== this.#value) {
       this.#value.value = format(value, 8);
     }
     this.#name.value = name;
@@ -178,7 +186,8 @@ export class Inspector {
     // As in a spreadsheet, typing on a cell begins to change it.
     addEventListener("keydown", ({ key, target, ctrlKey, metaKey }) => {
       const typed = /^[-\d.ni]$/i.test(key) && !ctrlKey && !metaKey;
-      if (typed && target === this.#chosen?.grid.canvas && !this.#value.readOnly) {
+      if (typed && target === this.#chosen?.grid.canvas && this.#chosen.grid.given) {
+        this.#value.readOnly = false; // the server's answer may still be on its way
         this.#value.focus();
       }
     });

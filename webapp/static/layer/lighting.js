@@ -42,10 +42,7 @@ export function light(key, index, lit) {
     const chosen = key && data.key === key ? grid.squareOf(index) : -1;
     const flat = figure.dataset.role ? [] : (lit[data.key] ?? []);
     const squares = flat.map((each) => grid.squareOf(unravel(each, data.shape))).filter((square) => square >= 0);
-    if (!figure.dataset.role || chosen !== grid.chosen) {
-      Object.assign(grid, { chosen, lit: new Set(squares), pointed: [] });
-      grid.draw();
-    }
+    grid.highlight(chosen, squares);
   }
 }
 

@@ -105,7 +105,7 @@ function paintLabels(context, grid) {
  * @param {Grid} grid
  */
 function paintBoundaries(context, { data, tiling }) {
-  context.fillStyle = INK;
+  context.fillStyle = "#c2570c";
   for (const start of data.shape.length === 2 ? data.boundaries : []) {
     const row = start - data.origin[0];
     if (row >= 0 && row <= tiling.rows) {

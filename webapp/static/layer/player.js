@@ -48,7 +48,7 @@ export class Player {
    * @param {Record<string, number>} [writes]
    */
   rewind(direction, writes = this.#writes) {
-    this.#pause();
+    this.pause();
     this.#writes = writes;
     this.#pass.value = direction;
     this.#setPosition(0);
@@ -76,15 +76,17 @@ export class Player {
     find("#player").hidden = !Object.keys(this.#writes).length;
   }
 
-  #pause() {
-    this.#playing = 0;
-    this.#play.textContent = "Play";
-    find("#explanation").ariaLive = "polite";
+  pause() {
+    if (this.#playing) {
+      this.#playing = 0;
+      this.#play.textContent = "Play";
+      find("#explanation").ariaLive = "polite";
+    }
   }
 
   /** @param {number} done */
   async #stepTo(done) {
-    this.#pause();
+    this.pause();
     done = Math.min(done, this.#writes[this.#pass.value] ?? 0);
     if (done < 1) {
       this.onRewind();
@@ -110,7 +112,7 @@ export class Player {
         break;
       }
     }
-    this.#pause();
+    this.pause();
     remember({ write: `${this.#pass.value}:${done}` });
   }
 

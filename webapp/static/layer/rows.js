@@ -10,7 +10,7 @@ import { tile } from "./tiling.js";
 const GAP = 8; // as in arrays.css
 const ARROW = 24;
 const NARROWEST = 56; // of a figure, for the sake of its caption
-const TRIMMINGS = 84; // the height of a pass's heading, captions and scales
+const TRIMMINGS = 95; // the height of a pass's heading, captions and scales
 const [LOWEST, HIGHEST] = [132, 360]; // of the arrays in a pass
 
 const widths = new WeakMap();

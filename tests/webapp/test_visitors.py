@@ -1,0 +1,145 @@
+"""A class on one server: privacy, and the limits."""
+
+import numpy as np
+import pytest
+from fastapi import HTTPException
+
+import refimpl
+from refimpl import layers
+from refimpl.core import LimitError
+from webapp import limits
+from webapp.layer import open_case
+from webapp.visitors import COOKIE, Quota, Store, Visitor
+
+from .helpers import arrays, ask, case_bytes, grids, npy, part, problem, upload, uploaded, values
+
+
+def zeros(*shape):
+    return np.broadcast_to(np.float32(0), shape)
+
+
+def test_each_visitor_gets_a_cookie_that_scripts_cannot_read(stranger):
+    stranger.cookies.set(COOKIE, "guessable")
+    header = stranger.get("/api/layers").headers["set-cookie"]
+    assert "HttpOnly" in header
+    assert len(header.partition(";")[0]) == len(f"{COOKIE}=") + 32
+
+
+def test_an_upload_is_seen_by_its_sender_alone(client, stranger, tmp_path):
+    secret = np.full((40, 40), 0.123)
+    case = case_bytes(refimpl.Case(layers.Tanh(), (secret,)), tmp_path)
+    for url in (uploaded(client, npy(secret)), uploaded(client, case)):
+        np.testing.assert_array_equal(arrays(client.get(url))["input.0"], secret)
+        answers = [
+            stranger.get(url),
+            stranger.get(url.replace("/layers/Tanh", "/api/layers/Tanh/run")),
+        ]
+        answers += [part(stranger, url, name) for name in ("check", "versions", "reference")]
+        answers += [
+            ask(stranger, url, route, cell="x[0,0]") for route in ("cell", "case", "script")
+        ]
+        assert {answer.status_code for answer in answers} == {404}
+        assert "An upload stays with the browser that sent it" in problem(answers[0])
+
+
+def test_a_visitor_pushes_out_only_their_own_oldest():
+    store = Store(each=Quota(2, 100), total=Quota(10, 150))
+    ann, bob = Visitor("ann", store), Visitor("bob", store)
+    kept, first, second = bob.put("kept", 60), ann.put("first", 10), ann.put("second", 10)
+    ann.get(first, str)
+    third = ann.put("third", 10)
+    assert [store.get("ann", key) for key in (first, second, third)] == ["first", None, "third"]
+
+    with pytest.raises(HTTPException, match="full of other visitors"):
+        ann.put("too much for the server", 95)
+    with pytest.raises(HTTPException, match="a visitor may have"):
+        ann.put("too much for anyone", 101)
+    ann.drop(kept)
+    assert (ann.get(third, str), bob.get(kept, str)) == ("third", "kept")
+    with pytest.raises(HTTPException):
+        bob.get(kept, int)
+
+
+def test_what_is_not_used_expires():
+    now = [0]
+    store = Store(seconds=10, clock=lambda: now[0])
+    used, forgotten = store.put("ann", "used", 1), store.put("ann", "forgotten", 1)
+    now[0] = 8
+    store.get("ann", used)
+    now[0] = 16
+    assert [store.get("ann", key) for key in (used, forgotten)] == ["used", None]
+
+
+def test_an_upload_past_the_limit_is_refused_with_or_without_its_length(client):
+    announced = client.post(
+        "/api/page/Tanh/arrays/x", content=b"1", headers={"content-length": str(2**40)}
+    )
+    streamed = upload(client, iter([b"1" * limits.MB] * 33))
+    for answer in (announced, streamed):
+        assert (answer.status_code, "limit of 32 MB" in problem(answer)) == (413, True)
+
+
+@pytest.mark.parametrize(
+    ("layer", "shapes"),
+    [
+        (layers.Conv2d(stride=2, padding=3), [(1, 3, 224, 224), (64, 3, 7, 7)]),
+        (layers.Conv2d(padding=1), [(1, 64, 56, 56), (64, 64, 3, 3)]),
+        (layers.Conv2d(padding=1), [(1, 512, 7, 7), (512, 512, 3, 3)]),
+        (layers.BatchNorm(training=False), [(1, 64, 112, 112), *[(64,)] * 4]),
+        (layers.MaxPool2d(3, 2, 1), [(1, 64, 112, 112)]),
+        (layers.Add(), [(1, 64, 56, 56)] * 2),
+        (layers.Linear(), [(1, 512), (1000, 512), (1000,)]),
+    ],
+    ids=str,
+)
+def test_resnet_18_is_inside_the_limits(layer, shapes):
+    assert limits.check_work(layer, [zeros(*shape) for shape in shapes]) < limits.OPERATIONS / 5
+
+
+@pytest.mark.parametrize(
+    ("layer", "shapes", "message"),
+    [
+        (layers.Add(), [(3000, 1), (1, 3000)], "4,000,000 elements in an array"),
+        (layers.Tanh(), [(0, 60_000, 60_000)], "4,000,000 elements in an array"),
+        (layers.Tanh(), [(100_000,)], "65,536 along an axis"),
+        (layers.MatMul(), [(2000, 2000)] * 2, "steps in its forward loops"),
+        (layers.Conv2d(), [(1, 1, 400, 400), (1, 1, 200, 200)], "in all its windows"),
+        (layers.MaxPool2d(16, 1), [(1, 1, 1000, 1000)], "in all its windows"),
+        (layers.MaxPool2d(17), [(1, 1, 20, 20)], "goes up to 16"),
+        (layers.Concat(0), [(1,)] * 65, "65 inputs"),
+        (layers.LayerNorm(axis=0), [(1900, 1900)] * 3, "elements in all"),
+    ],
+    ids=str,
+)
+def test_too_much_work_is_refused_before_it_starts(layer, shapes, message):
+    with pytest.raises(LimitError, match=message):
+        limits.check_work(layer, [zeros(*shape) for shape in shapes])
+
+
+def test_the_options_of_a_case_file_are_checked_before_it_is_planned(client, tmp_path):
+    case = layers.MultiStageCRF.example()
+    huge = refimpl.Case(layers.MultiStageCRF(1001, 1), case.inputs)
+    assert "goes up to 16" in problem(upload(client, case_bytes(huge, tmp_path)))
+
+
+def test_a_large_case_is_sliced_and_says_what_it_cannot_do(app, client):
+    client.get("/api/layers")
+    rng = np.random.default_rng(0)
+    x, weight = rng.normal(size=(1, 64, 56, 56)), rng.normal(size=(64, 64, 3, 3))
+    case = refimpl.Case(layers.Conv2d(padding=1), (x, weight), (x,), source="conv of a network")
+    url = open_case(Visitor(client.cookies[COOKIE], app.state.store), case)
+
+    page = client.get(f"{url}&cell=x[0,41,5,5]&slice=weight[63,9,0,0]")
+    assert "Large arrays are sliced for display" in page.text
+    assert "only [0, 40:44, :, :]" in page.text
+    np.testing.assert_array_equal(values(grids(page)["input.0"]), x[:, 40:44])
+    np.testing.assert_array_equal(values(grids(page)["input.1"]), weight[56:, 8:16])
+    assert 'data-slice="x[0,44,0,0]"' in page.text
+
+    answer = ask(client, url, "cell", cell="y[0,60,1,1]").json()
+    assert answer["value"] == pytest.approx(np.sum(x[0, :, :3, :3] * weight[60]))
+    assert "Not traced" in answer["html"]
+    assert "Use the numpy backend" in problem(client.get(f"{url}&backend=loops"))
+    assert "Download the case file" in problem(
+        client.get(url.replace("/layers/Conv2d", "/api/layers/Conv2d/run"))
+    )
