@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import refimpl
 
-from . import api, home
+from . import api, home, network
 from .errors import message_of, status_of
 from .layer import api as layer_api
 from .layer import pages as layer_pages
@@ -33,7 +33,7 @@ def create_app(layer_file: LayerFile | None = None, opened: refimpl.Case | None 
     app.state.layer_file, app.state.opened = layer_file, opened
     app.state.store, app.state.lanes = Store(), Lanes()
     app.state.inspections = Cache(Quota(256, 512 * MB))
-    for router in (home.router, layer_pages.router, api.router, layer_api.router):
+    for router in (home.router, layer_pages.router, api.router, layer_api.router, network.router):
         app.include_router(router)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     app.add_middleware(_with_cookie_and_policy)
