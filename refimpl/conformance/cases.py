@@ -3,6 +3,7 @@
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations, cycle, islice
 from typing import Any
@@ -17,12 +18,14 @@ from .dtypes import widened
 from .recipes import Recipe, Trial, elements
 from .textures import LAYOUTS, TEXTURES, UPSTREAMS
 
-TILES = (17, 33, 64, 65, 129)  # one past the usual tiles, and one that fills them exactly
-LONG = (259, 1025)
+TILES = (17, 33, 64, 65)  # one past the usual tiles, and one that fills them exactly
+LONGEST_TILE = 129
 LARGE = 5000  # the input elements of the one case that is large along every axis
 
 _ATTEMPTS = 12
 _LEAST_PLAIN = 24
+_MOST_PAIRS = 21
+_SHAPES = 24
 _REPEATS = {"ties": 10, "nan": 8, "minus-inf": 6, "masked": 8, "saturated": 4, "offset": 4}
 _SHARES = (0, 0.3, 0, 0.6)  # of the options that leave the example's values, case by case
 
@@ -53,6 +56,7 @@ class _Drawer:
         entropy = int(generator(seed).integers(2**62)), zlib.crc32(cls.__name__.encode())
         self.rng = np.random.default_rng(entropy)
         self.combinations = Combinations(cls, self.rng)
+        self.long_axes: set[tuple[int, int]] = set()
 
     def options(self) -> Themed:
         rows = self.combinations.covering()
@@ -71,10 +75,12 @@ class _Drawer:
                 yield "upstream", self._draw(share, upstream=upstream, typical=not share)
 
     def layouts(self) -> Themed:
+        def roomy(trial: Trial) -> Trial:  # an axis of length 1 has no stride to misread
+            return _stretched(trial, {i: max(trial.choices[i].value, 2) for i in _lengths(trial)})
+
         for layout in list(LAYOUTS)[1:]:
-            for i, share in enumerate(_SHARES[:3]):
-                change = lambda trial: _with_lengths(trial, lambda n: max(n, 2))  # noqa: E731
-                yield "layout", self._draw(share, change, layout=layout, typical=not i)
+            for i, share in enumerate((0, 0, 0.5, 1)):
+                yield "layout", self._draw(share, roomy, layout=layout, typical=i % 3 == 0)
 
     def empty(self) -> Themed:
         def emptied(trial: Trial) -> Trial | None:
@@ -86,23 +92,39 @@ class _Drawer:
 
     def tiles(self) -> Themed:
         """Each axis in turn is long while the others are short, then two axes, then all."""
-        samples = (self._draw(0, typical=not i, longest=2) for i in range(8))
-        axes = range(max((len(_lengths(trial)) for trial in samples if trial), default=0))
-        for axis in axes:
+        samples = [self._draw(0, typical=not i, longest=2) for i in range(8)]
+        counts = [len(_lengths(trial)) if trial else 0 for trial in samples]
+        for axis in range(max(counts)):
             for tile in TILES:
-                texture = "rising" if tile in (33, 129) else "plain"
-                yield "tile", self._long({axis: tile}, 0.4, texture=texture)
-            # The example's options once more, since those are the ones that every backend has.
-            yield "tile", self._long({axis: TILES[-1]}, 0, texture="rising", typical=True)
-            yield "tile", self._long({axis: LONG[0]}, 0, typical=True)
-            hard = {"texture": self.rng.choice(["ties", "nan", "minus-inf", "offset"]).item()}
-            yield "tile", self._long({axis: TILES[2] + 3}, 0, **hard)
-        pairs = list(combinations(axes, 2))
-        for first, second in self.rng.permutation(pairs)[:8] if pairs else ():
-            yield "tiles", self._long({first: 17, second: 33}, 0.2)
-        for axis in {*axes[:1], *axes[-1:]}:
-            yield "long", self._long({axis: LONG[1]}, 0, longest=1)
+                yield (
+                    "tile",
+                    self._long({axis: tile}, 0.4, texture="rising" if tile == 33 else "plain"),
+                )
+            texture = str(self.rng.choice(["ties", "nan", "minus-inf", "offset"]))
+            yield "tile", self._long({axis: 67}, 0, texture=texture)
+        for axis in range(counts[0]):  # those of the example, which has every optional input
+            yield "tile", self._long({axis: LONGEST_TILE}, 0, typical=True, texture="rising")
+            yield "tile", self._long({axis: LONGEST_TILE}, 1, typical=True)
+            yield "tile", self._long({axis: 259}, 0, typical=True, longest=3)
+        yield from self._other_axes()
+        for first, second in islice(combinations(range(counts[0]), 2), _MOST_PAIRS):
+            yield "tiles", self._long({first: 17, second: 33}, 0, typical=True)
+            both = ({first: n + 1, second: n} for n in (LONGEST_TILE, 65, 33))
+            trials = (self._long(each, 1, typical=True) for each in both)
+            yield "tiles", next((t for t in trials if t and _work(t.case) < 4 * LARGE), None)
+        for axis in sorted({0, counts[0] - 1}) if counts[0] else ():
+            yield "long", self._long({axis: 1025}, 0, typical=True, longest=1)
         yield "large", self._draw(0, lambda trial: self._grown(trial, LARGE), typical=True)
+
+    def _other_axes(self) -> Themed:
+        """Cases with other numbers of axes, kept if an axis is long that was not in any before."""
+        for i in range(_SHAPES):
+            base = self._draw(0.5 * (i % 2), longest=2, texture="rising" if i % 4 < 2 else "plain")
+            for place in _lengths(base)[:8] if base else ():
+                with suppress(InputError, LimitError):
+                    trial = base and _stretched(base, {place: LONGEST_TILE})
+                    if trial and _long_axes(trial.case) - self.long_axes and is_fair(trial.case):
+                        yield "tile", self._noted(trial)
 
     def _long(self, lengths: dict[int, int], share: float, **fields: Any) -> Trial | None:
         def change(trial: Trial) -> Trial | None:
@@ -113,7 +135,12 @@ class _Drawer:
             # A length may go unused, as that of an axis that is then broadcast.
             return longer if elements(longer.case) > elements(trial.case) else None
 
-        return self._draw(share, change, **{"longest": 2, **fields})
+        trial = self._draw(share, change, **{"longest": 2, **fields})
+        return trial and self._noted(trial)
+
+    def _noted(self, trial: Trial) -> Trial:
+        self.long_axes |= _long_axes(trial.case)
+        return trial
 
     def _grown(self, trial: Trial, target: int) -> Trial:
         """Longer along axes taken at random, until it has about `target` input elements."""
@@ -164,8 +191,20 @@ def _lengths(trial: Trial) -> list[int]:
     return [i for i, choice in enumerate(trial.choices) if choice.most is None]
 
 
-def _with_lengths(trial: Trial, change: Callable[[int], int]) -> Trial:
-    return _stretched(trial, {i: change(trial.choices[i].value) for i in _lengths(trial)})
+def _long_axes(case: Case) -> set[tuple[int, int]]:
+    """The array and the axis of each long one, counted from the front and from the back."""
+    return {
+        (i, axis - back)
+        for i, array in enumerate((*case.grad_outputs, *case.inputs[:8]))
+        if array is not None
+        for axis, length in enumerate(array.shape)
+        for back in (0, array.ndim)
+        if length >= LONGEST_TILE
+    }
+
+
+def _work(case: Case) -> int:
+    return max(elements(case), *(each.size for each in case.grad_outputs if each is not None))
 
 
 def _stretched(trial: Trial, values: dict[int, int]) -> Trial:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from itertools import combinations, product
+from itertools import combinations, islice, product
 
 import numpy as np
 
@@ -45,13 +45,17 @@ class Combinations:
         )
 
     def _subsets(self) -> Iterator[Row]:
-        subsets = product((False, True), repeat=len(self.counts))
-        # Few options have few subsets, and each is then drawn several times.
-        for _, moved in zip(range(_MOST_SUBSETS), subsets, strict=False):
-            for _ in range(max(96 >> len(self.counts), 1) if any(moved) else 1):
-                attempts = (self._moved(moved) for _ in range(10))
-                if (row := next(filter(self._legal, attempts), None)) is not None:
-                    yield row
+        """A fault of two options may hide when a third moves, so small subsets get the most."""
+        for moved in islice(product((False, True), repeat=len(self.counts)), _MOST_SUBSETS):
+            if sum(moved) <= 2:
+                places = [
+                    range(1, n) if m else [0] for m, n in zip(moved, self.counts, strict=True)
+                ]
+                yield from filter(self._legal, product(*places))
+                continue
+            draws = max(128 >> len(self.counts), 3 if sum(moved) == 3 else 1)
+            attempts = (self._moved(moved) for _ in range(10 * draws))
+            yield from islice(filter(self._legal, attempts), draws)
 
     def _missing_pairs(self, rows: list[Row]) -> list[Row]:
         def pairs(row: Row) -> set[object]:

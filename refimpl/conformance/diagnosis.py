@@ -14,12 +14,12 @@ from refimpl.gradcheck.diagnosis import Diagnosis, Symptoms
 from refimpl.gradcheck.diagnosis.order import rearranged
 
 from .comparison import Comparison
-from .dtypes import PRECISIONS, coarser, widened
-from .examiner import Examiner
+from .dtypes import PRECISIONS, coarser, step_of
+from .examiner import Examiner, negated
 from .judging import Verdict, judge
 from .recipes import dtype_of, elements
 
-_MOST_TO_CHECK = 64  # input elements, for the gradient checker, which calls the backend for each
+MOST_TO_CHECK = 64  # input elements, for the gradient checker, which calls the backend for each
 _MOST_CALLS = 2500
 
 
@@ -27,7 +27,7 @@ def diagnose(verdict: Verdict, examiner: Examiner | None = None) -> Diagnosis:
     """From the results alone, and by more experiments if the backend is at hand."""
     wrong = verdict.first_wrong
     if wrong is None or verdict.conventions:
-        return Diagnosis()
+        return Diagnosis("shape" if verdict.symptom.startswith("shape") else "")
     return next(filter(None, _hypotheses(verdict, wrong, examiner)), Diagnosis())
 
 
@@ -40,9 +40,10 @@ def _hypotheses(
     yield _non_finite(wrong)
     if examiner and backward and wrong.got.any():
         yield _upstream(case, wrong, examiner)
-    yield _scaled(wrong)
+    pattern = _Pattern(wrong, step_of(dtype_of(case)))
+    yield _scaled(wrong, pattern)
     yield _other_option(case)
-    yield rearranged(_Pattern(wrong))
+    yield rearranged(pattern)
     yield _tail(wrong)
     if examiner and backward:
         yield _by_finite_differences(case, examiner)
@@ -52,8 +53,8 @@ def _hypotheses(
 class _Pattern(Symptoms):
     """A comparison, in the form that the checker's hypotheses of order ask for."""
 
-    def __init__(self, comparison: Comparison) -> None:
-        self.comparison, self.shape = comparison, comparison.got.shape
+    def __init__(self, comparison: Comparison, step: float) -> None:
+        self.comparison, self.step, self.shape = comparison, step, comparison.got.shape
         self.measured = np.flatnonzero(comparison.judged & np.isfinite(comparison.target.value))
 
     def explains(self, factor: float = 1, sources: Array | None = None) -> bool:
@@ -61,9 +62,11 @@ class _Pattern(Symptoms):
         here, there = self.measured[sources >= 0], sources[sources >= 0]
         target = self.comparison.target
         value, allowed = target.value.ravel()[here], target.allowed.ravel()[here]
+        allowed = allowed + self.step * np.abs(value)  # scaling rounds once more
         agrees = np.abs(self.comparison.got.ravel()[there] / factor - value) <= allowed
         telling = (np.abs(value) > 2 * allowed) & self.comparison.wrong.ravel()[here]
-        return bool(agrees.all() and len(np.unique(value[telling])) > (factor != -1))
+        least = 1 if factor == -1 else 2  # one number is a multiple of any other
+        return bool(agrees.all() and len(np.unique(value[telling])) >= least)
 
 
 def _layout(case: Case, examiner: Examiner) -> Diagnosis | None:
@@ -91,10 +94,7 @@ def _non_finite(wrong: Comparison) -> Diagnosis | None:
 
 
 def _upstream(case: Case, wrong: Comparison, examiner: Examiner) -> Diagnosis | None:
-    negated = tuple(
-        np.asarray(-widened(dy), dy.dtype) for dy in case.grad_outputs if dy is not None
-    )
-    mirrored = examiner.examine(replace(case, grad_outputs=negated)).comparisons
+    mirrored = examiner.examine(replace(case, grad_outputs=negated(case.grad_outputs))).comparisons
     other = next((each.got for each in mirrored if each.name == wrong.name), None)
     if other is None:
         return None
@@ -107,10 +107,9 @@ def _upstream(case: Case, wrong: Comparison, examiner: Examiner) -> Diagnosis | 
     return Diagnosis("nonlinear-in-upstream", "Negating the upstream gradient does not negate it.")
 
 
-def _scaled(wrong: Comparison) -> Diagnosis | None:
+def _scaled(wrong: Comparison, pattern: _Pattern) -> Diagnosis | None:
     if not wrong.got.any():
         return Diagnosis("", "The backend gave only zeros.")
-    pattern = _Pattern(wrong)
     if pattern.explains(-1):
         return Diagnosis("sign", "It is exactly minus the truth.")
     got, value = (each.ravel()[pattern.measured] for each in (wrong.got, wrong.target.value))
@@ -151,7 +150,7 @@ def _tail(wrong: Comparison) -> Diagnosis | None:
 def _by_finite_differences(case: Case, examiner: Examiner) -> Diagnosis | None:
     """What the gradient checker makes of the backend's backward pass, against its own forward."""
     dtype = dtype_of(case)
-    if elements(case) > _MOST_TO_CHECK or dtype not in ("float32", "float64"):
+    if elements(case) > MOST_TO_CHECK or dtype not in ("float32", "float64"):
         return None
 
     calls = count()
@@ -173,7 +172,9 @@ def _by_finite_differences(case: Case, examiner: Examiner) -> Diagnosis | None:
         )
     except (RefimplError, NotImplementedError):
         return None
-    found = next((each for each in report.gradients if each.cause), None)
+    found = next(
+        (each for each in report.gradients if each.verdict == "fail" and each.evidence), None
+    )
     return Diagnosis(found.cause, found.evidence) if found else None
 
 

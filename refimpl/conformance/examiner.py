@@ -44,14 +44,8 @@ class Examiner:
 
     def examine(self, case: Case) -> Verdict:
         verdict = self._examine(case)
-        if verdict.conventions and verdict.case.grad_inputs:
-            # A convention is a rule. It cannot be one rule for dy and another for -dy.
-            negated = [
-                with_strides(-dy, strides_of(dy)) for dy in case.grad_outputs if dy is not None
-            ]
-            mirror = replace(case, grad_outputs=tuple(negated))
-            if self._examine(mirror, verdict.conventions).failed:
-                return replace(verdict, conventions=())
+        if verdict.conventions and self._when_negated(verdict) != verdict.conventions:
+            return replace(verdict, conventions=(), refutes=verdict.conventions)
         return verdict
 
     def judge(self, case: Case, also: Sequence[Convention] = ()) -> Verdict:
@@ -68,12 +62,23 @@ class Examiner:
         except Breach:  # it may have tried the backward pass that the layer lacks
             return self._call(case, ())
 
-    def _examine(self, case: Case, also: Sequence[Convention] = ()) -> Verdict:
+    def _when_negated(self, verdict: Verdict) -> tuple[Convention, ...]:
+        """The conventions that the backend follows for -dy. A rule is the same for both signs."""
+        case = verdict.case
+        if not case.grad_inputs:
+            return verdict.conventions
+        try:
+            mirror = self.answer(replace(case, grad_outputs=negated(case.grad_outputs)))
+        except (Breach, NotImplementedError):
+            return ()
+        return self.judge(replace(case, grad_inputs=negated(mirror.grad_inputs))).conventions
+
+    def _examine(self, case: Case) -> Verdict:
         coarse = coarser(dtype_of(case), self.precision)
         precision = coarse if coarse != dtype_of(case) else None
         case = replace(case, outputs=(), grad_inputs=(), precision=precision)
         try:
-            return self.judge(self.answer(case), also)
+            return self.judge(self.answer(case))
         except NotImplementedError as refusal:
             return Verdict(case, "unsupported", (str(refusal) or "not implemented",))
         except Breach as breach:
@@ -108,6 +113,10 @@ class Examiner:
             if ours is not None and theirs is not None and not _same_bits(ours, theirs):
                 raise Breach("modified", f"the backend modified {name}, which it may only read")
         return _with_results(case, returned, len(inputs))
+
+
+def negated(arrays: Sequence[Array | None]) -> tuple[Array | None, ...]:
+    return tuple(None if a is None else with_strides(np.asarray(-a), strides_of(a)) for a in arrays)
 
 
 def _same_bits(a: Array, b: Array) -> bool:

@@ -10,7 +10,7 @@ from refimpl.core.strides import strides_of
 from refimpl.gradcheck.diagnosis import Diagnosis
 
 from .conventions import conventions_of
-from .diagnosis import diagnose
+from .diagnosis import MOST_TO_CHECK, diagnose
 from .dtypes import widened
 from .examiner import Examiner
 from .judging import Verdict
@@ -19,7 +19,7 @@ from .report import Failure
 from .shrinking import shrink, unusual_options
 
 _MOST_OF_A_KIND = 3
-_LEGIBLE = 64  # input elements of a case to diagnose
+_LEGIBLE = (400, MOST_TO_CHECK)  # input elements of the cases to diagnose
 _LONG = 9  # an axis that shrinking left this long must matter
 _MOST_SHOWN = 16  # elements of an array in a message
 
@@ -44,7 +44,7 @@ def distil(examiner: Examiner, failed: list[Failed]) -> Iterator[Failure]:
             if not (rest := [each for each in rest if not any(each is a for a in alike)]):
                 break
         for needs, (trial, verdict, alike) in found.items():
-            diagnosis = _diagnose(examiner, verdict, alike)
+            diagnosis = _diagnose(examiner, alike)
             yield failure_of(trial.name, verdict, diagnosis, needs.words(), len(alike))
 
 
@@ -112,19 +112,24 @@ def _fewest_conventions(examiner: Examiner, failed: list[Failed]) -> list[Failed
     ]
 
 
-def _diagnose(examiner: Examiner, shrunk: Verdict, alike: list[Failed]) -> Diagnosis:
-    """A pattern shows best where there are many elements, so a case as it was drawn comes first."""
+def _diagnose(examiner: Examiner, alike: list[Failed]) -> Diagnosis:
+    """On cases as they were drawn. In a shrunk one, any number is a multiple of any other."""
 
     def richness(each: Failed) -> tuple[bool, int]:
         wrong = each[1].first_wrong
         return each[0].recipe.texture == "plain", int(wrong.wrong.sum()) if wrong else 0
 
-    small = [each for each in alike if elements(each[0].case) <= _LEGIBLE]
-    if small:
-        trial, verdict = max(small, key=richness)
-        if (diagnosis := diagnose(verdict, examiner)).cause:
-            return replace(diagnosis, evidence=f"{diagnosis.evidence} (Seen on {trial.name}.)")
-    return diagnose(shrunk, examiner)
+    least = min(elements(trial.case) for trial, _ in alike)
+    found = Diagnosis()
+    for most in dict.fromkeys(max(each, least) for each in _LEGIBLE):
+        trial, verdict = max((e for e in alike if elements(e[0].case) <= most), key=richness)
+        diagnosis = diagnose(verdict, examiner)
+        if diagnosis.evidence:
+            diagnosis = replace(diagnosis, evidence=f"{diagnosis.evidence} (Seen on {trial.name}.)")
+        if diagnosis.cause:
+            return diagnosis
+        found = found if found.evidence else diagnosis
+    return found
 
 
 @dataclass(frozen=True)

@@ -117,7 +117,17 @@ def with_commands(failure: Failure, path: Path, rerun: list[str]) -> Failure:
     return replace(failure, path=str(path), rerun=shlex.join([*rerun, word]), visualize=visualize)
 
 
+def check_folder(folder: Where) -> None:
+    """Refuse before the work what `make_folder` would refuse after it."""
+    nearest = next(
+        each for each in (Path(folder), *Path(folder).absolute().parents) if each.exists()
+    )
+    if not nearest.is_dir():
+        raise CaseFileError(f"{nearest} is not a folder, so case files cannot go in {folder}.")
+
+
 def make_folder(folder: Where) -> Path:
+    check_folder(folder)
     try:
         Path(folder).mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -25,6 +25,7 @@ class Verdict:
     lines: tuple[str, ...] = ()  # what is wrong, or why nothing was judged
     symptom: str = ""  # tells one kind of failure from another: "grad_input.1", "raised KeyError"
     conventions: tuple[Convention, ...] = ()  # which, once declared, would make it pass
+    refutes: tuple[Convention, ...] = ()  # which bear on this case, and do not explain it
     comparisons: tuple[Comparison, ...] = ()
     unchecked: tuple[str, ...] = ()  # the results that the backend left out
 
@@ -66,11 +67,14 @@ def judge(case: Case, precision: str, declared: Sequence[Convention] = ()) -> Ve
     verdict = Verdict(case, "pass", comparisons=tuple(best), unchecked=unchecked)
 
     if wrong := verdict.first_wrong:
-        candidates = _candidates(truth, declared)
+        known = [c for c in conventions_of(type(case.layer)) if c.suggested or c in declared]
+        relevant = tuple(each for each in known if _differ(truth.under([each]), truth.own))
+        candidates = _candidates([c for c in known if c in (*relevant, *declared)], declared)
         match = next((each for each in candidates if not _errors(compare(truth.under(each)))), ())
         lines = tuple(line for each in best if each.wrong.any() for line in each.lines())
         new = tuple(each for each in match if each not in declared)
-        return replace(verdict, status="fail", lines=lines, symptom=wrong.name, conventions=new)
+        verdict = replace(verdict, status="fail", lines=lines, symptom=wrong.name)
+        return replace(verdict, conventions=new, refutes=() if new else relevant)
     for name, array in results.items():
         if complaint := _wrong_dtype(case, truth, name, array):
             return replace(verdict, status="fail", lines=(complaint,), symptom="dtype")
@@ -120,11 +124,10 @@ def _combinations(conventions: Sequence[Convention]) -> Iterator[tuple[Conventio
             yield tuple(each for each in chosen if each)
 
 
-def _candidates(truth: Truth, declared: Sequence[Convention]) -> list[tuple[Convention, ...]]:
+def _candidates(
+    known: list[Convention], declared: Sequence[Convention]
+) -> list[tuple[Convention, ...]]:
     """The combinations that might explain a failure, those with the fewest new ones first."""
-    known = [c for c in conventions_of(type(truth.case.layer)) if c.suggested or c in declared]
-    if not any(_differ(truth.under([each]), truth.own) for each in known):
-        return []
     new = {
         each: [known.index(c) for c in each if c not in declared] for each in _combinations(known)
     }

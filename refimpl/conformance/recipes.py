@@ -11,7 +11,7 @@ from refimpl.core.draw import draw_case
 from refimpl.core.inputs import spread
 
 from .dtypes import coarser, numpy_dtype
-from .textures import LAYOUTS, TEXTURES, UPSTREAMS
+from .textures import LAYOUTS, TEXTURES, UPSTREAMS, arranged
 
 MOST_ELEMENTS = 70_000  # of one array
 
@@ -47,32 +47,30 @@ class Recipe:
         inputs: list[Array] = list(case.inputs)
         kinds = kinds_of(case)
         reach = coarser(self.dtype, self.precision).replace("tf32", "float16")
-        main = next((i for i, kind in enumerate(kinds) if kind == "float"), None)
-        if main is not None and inputs[main].size:
-            inputs[main] = TEXTURES[self.texture](inputs[main], draw.rng, reach)
+        floats = [i for i, kind in enumerate(kinds) if kind == "float"]
+        is_pair = len(floats) == 2 and inputs[floats[0]].shape == inputs[floats[1]].shape
+        for i in floats if is_pair and self.texture == "offsets" else floats[:1]:
+            if inputs[i].size:
+                inputs[i] = TEXTURES[self.texture](inputs[i], draw.rng, reach)
         dtype = numpy_dtype(self.dtype)
         inputs = [
             np.array(array, dtype, order="C") if kind in ("float", "statistic") else array
             for array, kind in zip(inputs, kinds, strict=True)
         ]
         upstream = [
-            np.array(UPSTREAMS[self.upstream](dy, draw.rng), dtype) for dy in case.grad_outputs
+            np.array(UPSTREAMS[self.upstream](dy, draw.rng), dtype, order="C")
+            for dy in case.grad_outputs
         ]
         script = tuple(choice.value for choice in draw.choices)
-        case = self.lay_out(Case(case.layer, tuple(inputs), tuple(upstream)))
+        case = self._laid_out(Case(case.layer, tuple(inputs), tuple(upstream)))
         return Trial("", case, replace(self, script=script), tuple(draw.choices))
 
-    def lay_out(self, case: Case) -> Case:
+    def _laid_out(self, case: Case) -> Case:
         """The case with its arrays in this recipe's layout."""
 
-        def laid(array: Array | None) -> Array | None:
-            if array is None or not array.ndim:
-                return array
-            return LAYOUTS[self.layout](np.ascontiguousarray(array))
-
-        # Repeating a slice changes values, which only an upstream gradient is sure to allow.
-        inputs = case.inputs if self.layout == "broadcast" else tuple(map(laid, case.inputs))
-        return Case(case.layer, inputs, tuple(map(laid, case.grad_outputs)))
+        first, others, upstream = LAYOUTS[self.layout]
+        inputs = tuple(arranged(a, others if i else first) for i, a in enumerate(case.inputs))
+        return Case(case.layer, inputs, tuple(arranged(dy, upstream) for dy in case.grad_outputs))
 
 
 @dataclass(frozen=True, eq=False)

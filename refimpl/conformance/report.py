@@ -26,6 +26,7 @@ class Outcome:
     share: float = 0.0  # the most of its tolerance that any cell used
     convention: str | None = None
     unchecked: tuple[str, ...] = ()  # the results that the backend left out
+    backward: bool = False  # whether any gradient was judged
     differences: tuple[str, ...] = ()  # where the mathematics gives no value
 
     @classmethod
@@ -39,6 +40,7 @@ class Outcome:
             max((each.share for each in verdict.comparisons), default=0.0),
             ", ".join(map(str, verdict.conventions)) or None,
             verdict.unchecked,
+            any(each.name.startswith("grad_input") for each in verdict.comparisons),
             tuple(each.note() for each in verdict.comparisons if each.listed.any()),
         )
 
@@ -98,9 +100,8 @@ class Tally:
         others = (each for each in self.counts if each not in (self.status, "pass"))
         remarks = [f"{self.counts[each]} {each}" for each in others]
         if unchecked := sum(len(each.unchecked) for each in self.outcomes):
-            judged = [each for each in self.outcomes if each.status == "pass"]
-            forward_only = all(each.unchecked for each in judged) and unchecked > len(judged) > 9
-            remarks.append("forward only" if forward_only else f"{unchecked} results not checked")
+            forward_only = not any(each.backward for each in self.outcomes)
+            remarks.append("forward only" if forward_only else _unchecked(unchecked))
         return remarks
 
     def __str__(self) -> str:
@@ -150,7 +151,7 @@ class Report:
         words = {"pass": "passed", "fail": "failed", "convention": "of an undeclared convention"}
         counts = [f"{n:,} {words.get(status, status)}" for status, n in tally.counts.most_common()]
         if unchecked := sum(len(each.unchecked) for each in self.outcomes):
-            counts.append(f"{unchecked:,} results not checked")
+            counts.append(_unchecked(unchecked))
         failed = tally.status in ("fail", "convention", "unreadable")
         verdict = "PASSED" if self.passed else "FAILED" if failed else "NOTHING WAS CHECKED"
         return f"{verdict}: {', '.join(counts) or 'there are no cases'}."
@@ -177,3 +178,7 @@ class Report:
         from .page import as_html
 
         return as_html(self)
+
+
+def _unchecked(count: int) -> str:
+    return f"{count:,} result{'s' * (count > 1)} not checked"

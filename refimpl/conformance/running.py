@@ -13,8 +13,8 @@ from .conventions import Declared
 from .diagnosis import diagnose
 from .dtypes import precision_name
 from .examiner import Backend, Examiner
-from .failures import Failed, distil, failure_of
-from .files import flags, judge_files, make_folder, with_commands
+from .failures import distil, failure_of
+from .files import check_folder, flags, judge_files, make_folder, with_commands
 from .judging import Verdict
 from .recipes import Trial
 from .report import Failure, Outcome, Progress, Report
@@ -48,18 +48,27 @@ def conform(
     failures are written to the folder `save`, if one is given.
     """
     selection = Selection(layers, dtypes, seed)
+    if save:
+        check_folder(save)
     outcomes: list[Outcome] = []
     failures: list[Failure] = []
     with opened(backend, timeout) as function:
         examiner = examiner_of(function, conventions, precision, selection.layers)
         selection.precision = examiner.precision
         for done, trials in enumerate(selection):
-            failed: list[Failed] = []
-            for i, (trial, verdict) in enumerate(_examine_all(examiner, trials)):
+            examined = []
+            for trial, verdict in _examine_all(examiner, trials):
+                examined.append((trial, verdict))
                 if progress:
-                    progress((done + i / len(trials)) / len(selection), trial.case.layer.name)
-                outcomes.append(Outcome.of(trial.name, verdict))
-                failed += [(trial, verdict)] * verdict.failed
+                    progress((done + len(examined) / len(trials)) / len(selection), trial.name)
+            # One case can match a convention by luck, while others show that it is not followed.
+            refuted = {each for _, verdict in examined for each in verdict.refutes}
+            failed = []
+            for trial, verdict in examined:
+                lucky = not refuted.isdisjoint(verdict.conventions)
+                outcome = Outcome.of(trial.name, verdict)
+                outcomes.append(replace(outcome, convention=None) if lucky else outcome)
+                failed += [(trial, verdict)] * (verdict.failed and not lucky)
             for failure in distil(examiner, failed):
                 failures.append(saved(failure, save, backend, examiner) if save else failure)
     return _report(backend, examiner, outcomes, failures, seed)

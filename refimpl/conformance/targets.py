@@ -12,6 +12,7 @@ from refimpl.core.names import find_name, unknown_name
 from refimpl.core.usercode import load_module
 from refimpl.external import LibraryBackend
 
+from . import adapters
 from .examiner import Backend
 
 _LIBRARY = re.compile(r"\.(so(\.\d+)*|dylib|dll)$", re.IGNORECASE)
@@ -53,14 +54,13 @@ def _find(target: str) -> Backend:
     if target.lower().endswith(".py"):
         place, name = target, "backend"
     elif not colon:
-        adapters = importlib.import_module("refimpl.conformance.adapters")
         try:
-            adapter: Backend = adapters.load(find_name(target, adapters.NAMES, "backend"))
-            return adapter
+            name = find_name(target, adapters.NAMES, "backend")
         except UnknownNameError as error:
             raise UnknownNameError(
                 f"{error} Your own is my_file.py:function, or a library's path ending in .so."
             ) from None
+        return adapters.load(name)
     if place.lower().endswith(".py") or not all(map(str.isidentifier, place.split("."))):
         module = load_module(Path(place))
     else:

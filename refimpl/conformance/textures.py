@@ -60,6 +60,7 @@ TEXTURES: dict[str, Texture] = {
     "small": lambda x, rng, dtype: x / rng.choice([32, 1024]),
     "wide": lambda x, rng, dtype: 4 * x,
     "offset": lambda x, rng, dtype: x + _OFFSETS[dtype],
+    "offsets": lambda x, rng, dtype: x + _OFFSETS[dtype],  # on both of a pair of inputs
     "sunken": lambda x, rng, dtype: x - max(_OFFSETS[dtype], _SATURATED[dtype]),
     "saturated": _saturated,
     "nan": _some(np.nan),
@@ -88,12 +89,28 @@ def _padded(array: Array) -> Array:
     return with_strides(array, strides_of(roomy))
 
 
-# No step is negative, since most frameworks cannot even describe such an array.
-LAYOUTS: dict[str, Callable[[Array], Array]] = {
-    "contiguous": lambda a: a,
+_ARRANGE: dict[str, Callable[[Array], Array]] = {
     "transposed": lambda a: _in_order(a, tuple(reversed(range(a.ndim)))),
-    "channels-last": lambda a: _in_order(a, (0, *range(2, a.ndim), 1)) if a.ndim > 1 else a,
+    "channels-last": lambda a: _in_order(a, (0, *range(2, a.ndim), 1)),
     "strided": lambda a: with_strides(a, [2 * step for step in strides_of(a)]),
     "padded": _padded,
     "broadcast": lambda a: with_strides(a, (0, *strides_of(a)[1:])),
 }
+
+# For the first input, the other inputs and the upstream gradients. No step is negative, since most
+# frameworks cannot even describe such an array.
+LAYOUTS: dict[str, tuple[str, str, str]] = {
+    "contiguous": ("", "", ""),
+    **{name: (name, name, name) for name in ("transposed", "channels-last", "strided", "padded")},
+    # For a kernel that takes one array's strides to be those of all.
+    "first-transposed": ("transposed", "", ""),
+    "others-transposed": ("", "transposed", "channels-last"),
+    # As the gradient of a sum is. It changes values, which only an upstream gradient allows.
+    "broadcast": ("", "", "broadcast"),
+}
+
+
+def arranged(array: Array | None, how: str) -> Array | None:
+    if array is None or not (array.ndim and how):
+        return array
+    return _ARRANGE["strided" if array.ndim == 1 and how != "broadcast" else how](array)

@@ -77,3 +77,46 @@ def test_a_failed_save_leaves_nothing_behind(path):
     with pytest.raises(refimpl.RefimplError, match="cannot be written"):
         layers.Tanh.example().save(path)
     assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(
+    "view",
+    [lambda a: a.T, lambda a: a[::2, ::-1], lambda a: np.broadcast_to(a[0], (2, 4))],
+    ids=["transposed", "sliced", "broadcast"],
+)
+def test_the_layout_of_an_input_is_kept(path, view):
+    x = view(np.arange(12.0).reshape(3, 4))
+    Case(layers.Tanh(), (x,), (x,)).save(path)
+    loaded = Case.load(path)
+    for array in (*loaded.inputs, *loaded.grad_outputs):
+        assert array.strides == x.strides
+        np.testing.assert_array_equal(array, x, strict=True)
+
+
+def save_by_hand(path, tensors, layer="Tanh", **metadata):
+    save_file(tensors, path, {"format": "refimpl-case/1", "layer": layer, **metadata})
+
+
+def test_strides_are_read_as_this_release_writes_them(path):
+    x = np.arange(6.0).reshape(2, 3)
+    save_by_hand(path, {"input.0": x}, strides='{"input.0": [1, 2]}')
+    assert Case.load(path).inputs[0].flags.f_contiguous
+    save_by_hand(path, {"input.0": x}, strides='{"input.0": [0, 1]}')  # cannot hold these values
+    np.testing.assert_array_equal(Case.load(path).inputs[0], x)
+
+
+@pytest.mark.parametrize(
+    ("x", "layer", "metadata", "message"),
+    [
+        (np.ones(2), "Tanh", {"strides": '{"input.0": [1000000000000]}'}, "reach at most"),
+        (np.ones(2), "Tanh", {"strides": '{"input.0": [1.5]}'}, "1 whole numbers"),
+        (np.ones(2), "Tanh", {"options": "[" * 100_000}, "not JSON"),
+        (np.ones(2), "Pad", {"options": '{"widths": [[0, 10000000000]]}'}, "The limit for a file"),
+        (np.ones(2, ml_dtypes.float8_e4m3fn), "Tanh", {}, "has the dtype F8_E4M3"),
+    ],
+    ids=["far strides", "odd strides", "deep options", "huge options", "float8"],
+)
+def test_what_would_not_fit_is_refused(path, x, layer, metadata, message):
+    save_by_hand(path, {"input.0": x}, layer, **metadata)
+    with pytest.raises(refimpl.RefimplError, match=message):
+        Case.load(path)

@@ -61,7 +61,9 @@ class ReLU(Activation):
     At exactly 0 the slope is `negative_slope`. With no slope, ReLU(−inf) is 0.
     """
 
-    negative_slope: float = option("the slope left of zero", default=0.0, samples=(0.0, 0.1, -0.5))
+    negative_slope: float = option(
+        "the slope left of zero", default=0.0, samples=(0.0, 0.1, -0.5, 1.5)
+    )
 
     forward_formulas = (
         r"y = \begin{cases} x & x > 0 \\ \text{negative\_slope} \cdot x & x \le 0 \end{cases}",

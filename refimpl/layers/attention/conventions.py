@@ -14,10 +14,10 @@ CONVENTIONS = (
 
 def amend_attention(
     rules: Rules, q: Array, v: Array, mask: Array | None, y: Array,
-    dy: Array, dq: Array, dk: Array, dv: Array, causal: bool, pairs: Shape,
+    dq: Array, dk: Array, dv: Array, causal: bool, pairs: Shape,
 ) -> None:  # fmt: skip
     def spoiled(rows: Array) -> None:
-        """These rows of y have no value, nor have the gradients that they reach."""
+        """The gradients that these rows of y reach depend on how the mask is applied."""
         dq[unbroadcast(rows * 1.0, (*q.shape[:-1], 1))[..., 0] > 0] = np.ma.masked
         for gradient in (dk, dv):
             reached = rows.sum(axis=-2, keepdims=True) * np.ones(gradient.shape[-2:])
@@ -25,12 +25,9 @@ def amend_attention(
 
     attends = np.broadcast_to(True if mask is None else mask, pairs)
     lost: Array = ~(np.tril(attends) if causal else attends).any(axis=-1, keepdims=True)
-    if rules.get("masked_rows") == "mean" and pairs[-1]:
-        y += np.where(lost, v.mean(axis=-2, keepdims=True), 0)
-        weights = np.broadcast_to(lost / pairs[-1], pairs)
-        dv += unbroadcast(weights.swapaxes(-1, -2) @ dy, v.shape)
-    if rules.get("masked_rows") == "nan":
-        y[lost[..., 0]] = np.nan
+    if "masked_rows" in rules and pairs[-1]:
+        mean = v.mean(axis=-2, keepdims=True) if rules["masked_rows"] == "mean" else np.nan
+        y[...] = np.where(lost, mean, y)
         spoiled(lost)
 
     # A softmax over infinite scores has no value, and a mask that is added does not stop a NaN.

@@ -75,6 +75,15 @@ class MultiStageCRF(Layer):
     forward_gpu = gpu.crf_forward
     backward_gpu = gpu.crf_backward
 
+    def amend_truth(
+        self, image: Array, y: Array, dimage: Array, dunary: Array, dcompatibility: Array,
+        dpairwise: tuple[Array, ...],
+    ) -> None:  # fmt: skip
+        """A pixel that is not finite may spoil any result, as long as a NaN is not lost."""
+        if not np.isfinite(image).all():
+            for result in (y, dimage, dunary, dcompatibility, *dpairwise):
+                result[~np.isnan(result.data)] = np.ma.masked
+
     def check_options(self) -> None:
         if self.kernel_size % 2 == 0:
             raise OptionError(

@@ -3,12 +3,13 @@
 import math
 from typing import Literal
 
-from refimpl.core import Array, Convention, Draw, Input, InputError, Layer, Plan, option
+from refimpl.core import Array, Draw, Input, InputError, Layer, Plan, option
 from refimpl.core.arrays import refuse_where
 from refimpl.core.plan import expect_shape, resolve_axis
 
 from ..axes import around
 from . import gpu, loops, vectorized
+from .conventions import LRN, amend_lrn
 
 CHANNELS = Input("x", "samples, channels, ...")
 AFFINE = r"y = \text{weight} \cdot \hat x + \text{bias}"
@@ -54,10 +55,8 @@ class LocalResponseNorm(Layer):
     forward_gpu = gpu.lrn_forward
     backward_gpu = gpu.lrn_backward
 
-    conventions = (
-        Convention("even_window", "low", "the extra channel is always below", "PyTorch does"),
-        Convention("even_window", "high", "it is always above", "PaddlePaddle did in 2016"),
-    )
+    conventions = LRN
+    amend_truth = amend_lrn
 
     def plan(self, x: Array) -> Plan:
         before = self.size // 2 if self.even_window == "low" else (self.size - 1) // 2

@@ -27,7 +27,9 @@ STARTS = (0, 1, (2, 0))
 class Pool2d(Layer):
     """The windows that max and average pooling share."""
 
-    kernel_size: Size = option("the size of a window", least=1, samples=(2, 3, 1, (2, 3), (3, 1)))
+    kernel_size: Size = option(
+        "the size of a window", least=1, samples=(2, 3, 1, (2, 3), (3, 1), (5, 4))
+    )
     stride: Size | None = option(
         "the step between windows; none for the kernel's size",
         default=None,

@@ -1,7 +1,5 @@
 """What other frameworks do in the maximum of a sequence."""
 
-from itertools import pairwise
-
 import numpy as np
 
 from refimpl.core import Array, Convention, Rules
@@ -16,14 +14,21 @@ def amend_sequence_max(
     rules: Rules, x: Array, bias: Array | None, y: Array, dy: Array, dx: Array,
     bounds: Array, output_max_index: bool,
 ) -> None:  # fmt: skip
-    for s, (first, end) in enumerate(pairwise(bounds) if rules else ()):
-        if first == end:
-            if "empty" in rules and not output_max_index:
-                y[s] = -np.inf
-            continue
-        found = maxima(x[first:end].T, True, rules)
+    lengths = np.diff(bounds)
+    if not rules or not len(lengths):
+        return
+    if len(x):
+        rows = bounds[:-1, None] + np.arange(lengths.max())  # each sequence, padded to the longest
+        real = rows < bounds[1:, None]
+        found = maxima(x[rows * real].swapaxes(1, 2), real[:, None], rules)
+        full = lengths > 0
         if output_max_index:
-            y[s] = np.ma.masked_array(first + found.winner, found.open_shares.any(-1))
+            winners = bounds[:-1, None] + found.winner
+            y[full] = np.ma.masked_array(winners, found.open_shares.any(-1))[full]
         else:
-            y[s] = np.ma.masked_array(found.value + (0 if bias is None else bias), found.open_value)
-            dx[first:end] = np.ma.masked_array(found.shares.T * dy[s], found.open_shares.T)
+            value = found.value + (0 if bias is None else bias)
+            y[full] = np.ma.masked_array(value, found.open_value)[full]
+            paid = np.ma.masked_array(found.shares * dy[..., None], found.open_shares)
+            dx[...] = paid.swapaxes(1, 2)[real]
+    if "empty" in rules and not output_max_index:
+        y[lengths == 0] = -np.inf

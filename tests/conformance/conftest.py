@@ -1,0 +1,8 @@
+import pytest
+
+from tests.conformance.backends import draw_only_small_cases
+
+
+@pytest.fixture
+def small_cases(monkeypatch):
+    draw_only_small_cases(monkeypatch)
