@@ -20,7 +20,7 @@ from .shrinking import shrink, unusual_options
 
 _MOST_OF_A_KIND = 3
 _LEGIBLE = (400, MOST_TO_CHECK)  # input elements of the cases to diagnose
-_LONG = 9  # an axis that shrinking left this long must matter
+_LONG, _LARGE = 9, 32  # an axis or an array that shrinking left this big must matter
 _MOST_SHOWN = 16  # elements of an array in a message
 
 Failed = tuple[Trial, Verdict]
@@ -140,15 +140,18 @@ class _Needs:
     texture: str
     upstream: str
     layout: str
-    long: bool
+    size: str
 
     @classmethod
     def of(cls, trial: Trial) -> "_Needs":
         recipe = trial.recipe
-        longest = max(n for each in trial.case.inputs if each is not None for n in (0, *each.shape))
+        arrays = [each for each in trial.case.inputs if each is not None]
+        is_long = any(n >= _LONG for each in arrays for n in each.shape)
+        is_large = any(each.size >= _LARGE for each in arrays)
+        size = "a long axis" if is_long else "this many elements" * is_large
         texture = recipe.texture.replace("rising", "plain")
         options = tuple(unusual_options(recipe))
-        return cls(options, texture, recipe.upstream, recipe.layout, longest >= _LONG)
+        return cls(options, texture, recipe.upstream, recipe.layout, size)
 
     def met_by(self, trial: Trial) -> bool:
         other = _Needs.of(trial)
@@ -156,7 +159,7 @@ class _Needs:
             set(self.options) <= set(other.options)
             and (self.texture == "plain" or other.texture != "plain")
             and (self.layout == "contiguous" or other.layout != "contiguous")
-            and other.long >= self.long
+            and bool(other.size) >= bool(self.size)
         )
 
     def words(self) -> str:
@@ -164,4 +167,4 @@ class _Needs:
         words += [f"the '{self.texture}' values"] * (self.texture != "plain")
         words += [f"a {self.upstream} upstream gradient"] * (self.upstream != "signed")
         words += [f"the {self.layout} layout"] * (self.layout != "contiguous")
-        return ", ".join(words + ["a long axis"] * self.long)
+        return ", ".join(words + [self.size] * bool(self.size))

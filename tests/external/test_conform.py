@@ -48,11 +48,11 @@ def test_a_slight_fault_past_a_tile_is_shrunk(spoiled):
     ("statement", "message"), [("abort();", "crashed"), ("for (volatile int on = 1; on;);", "hung")]
 )
 def test_a_crash_or_a_hang_is_a_failed_case(spoiled, statement, message):
-    library = spoiled(f"if (slope > 1 && refimpl_size(&call->inputs[0]) > 2000) {{ {statement} }}")
-    report = refimpl.conform(library, "ReLU,Linear", timeout=2)
+    library = spoiled(f"if (refimpl_size(&call->inputs[0]) == 1025) {{ {statement} }}")
+    report = refimpl.conform(library, "ReLU,Tanh", timeout=2)
     assert message in report.failures[0].message
     assert report.table["ReLU"]["float32"].counts["pass"] > 100
-    assert report.table["Linear"]["float32"].status == "pass"
+    assert report.table["Tanh"]["float32"].status == "unsupported"
 
 
 def test_a_missing_symbol_is_named(build, tmp_path):
