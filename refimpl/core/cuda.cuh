@@ -42,8 +42,9 @@ __device__ inline Index most(Index a, Index b) { return a > b ? a : b; }
 __device__ inline double infinity() { return __longlong_as_double(0x7ff0000000000000LL); }
 
 // Whether `candidate` takes over a running maximum. The first tie wins, and the first NaN.
+// With `&` in place of `&&` there is no branch, so a loop's loads need not wait for each other.
 __device__ inline bool beats(real candidate, real best) {
-  return candidate > best || (isnan(candidate) && !isnan(best));
+  return !(candidate <= best) & !isnan(best);
 }
 
 // A kernel's first parameter says how many threads have work. The last block may have more.

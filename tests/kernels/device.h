@@ -1,6 +1,8 @@
 // The program that emulator.py builds round a .cu file. It reads launches from standard input, and
 // writes back the arrays that each kernel may have changed. Every array is an allocation of its
 // own exact size, so that the address sanitizer sees a step beyond either end.
+#include <unistd.h>
+
 #include <type_traits>
 #include <utility>
 #ifdef __x86_64__
@@ -103,6 +105,7 @@ static void serve(void (*find_kernel)()) {
     receive(&launch, sizeof launch);
     for (int i = 0; i < launch.arguments; i++) receive_argument(i);
     find_kernel();
+    alarm(120);  // ends a kernel that never would
     blockDim = {unsigned(launch.threads), unsigned(launch.teams)};
     for (long b = launch.first_block; b < launch.blocks; b++) {
       blockIdx.x = launch.reversed ? launch.blocks - 1 - b + launch.first_block : b;
@@ -110,6 +113,7 @@ static void serve(void (*find_kernel)()) {
     }
     for (int i = 0; i < launch.arguments; i++) return_argument(i);
     fflush(stdout);
+    alarm(0);
   }
 }
 

@@ -5,6 +5,8 @@ It takes the very text, options and arguments that the real CuPy would get.
 
 import contextlib
 import hashlib
+import math
+import mmap
 import os
 import re
 import struct
@@ -19,13 +21,14 @@ from tests.support import strict_cupy
 HERE = Path(__file__).parent
 COMPILER = [
     *("g++", "-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"),
-    *("-fno-sanitize=null,alignment,vptr", "-U_FORTIFY_SOURCE", "-fcf-protection=none"),
+    *("-fno-sanitize=null,alignment,vptr", "-U_FORTIFY_SOURCE", "-fcf-protection=none", "-no-pie"),
     # A GPU fuses a multiplication and an addition wherever it can.
     *("-march=native", "-fexpensive-optimizations", "-ffp-contract=fast"),
 ]
 SANITIZER = "detect_leaks=0:detect_stack_use_after_return=0:quarantine_size_mb=1"
 HUGE = 2**28  # bytes. Of a larger array, only the last TAIL take part
 TAIL = 2**20
+MAP_NORESERVE = 0x4000  # Linux
 
 
 class KernelError(AssertionError):
@@ -46,7 +49,7 @@ class Emulator:
     def installed(self):
         """Make `import cupy` give the stand-in, able to run kernels."""
         with strict_cupy.installed() as cupy:
-            cupy.RawModule = self.RawModule
+            cupy.RawModule, cupy.empty = self.RawModule, _empty
             yield cupy
 
     def close(self):
@@ -93,30 +96,47 @@ class Module:
         emulator.launched.append((name, self.options, grid, block))
         first = max(blocks - (emulator.last_blocks or blocks), 0)
         geometry = blocks, first, threads, teams, emulator.reversed, len(args)
+        header = struct.pack("64s6q", name.encode(), *geometry)
         arguments = [_describe(each) for each in args]
-        program = emulator.program(self.code, self.options)
         try:
-            program.stdin.write(struct.pack("64s6q", name.encode(), *geometry))
-            for kind, size, data in arguments:
-                program.stdin.write(struct.pack("8s2q", kind.encode(), size, data.size))
-                program.stdin.write(data)
-            program.stdin.flush()
-            for _, _, data in arguments:
-                if not (written := program.stdout.read(1)):
-                    raise EOFError
-                if ord(written):
-                    program.stdout.readinto(data)
-                    sharing = sum(np.may_share_memory(data, each) for _, _, each in arguments)
-                    assert sharing <= 1, (
-                        f"{name} writes to memory that __restrict__ says is its own"
-                    )
+            written = _exchange(emulator.program(self.code, self.options), header, arguments)
         except (BrokenPipeError, EOFError):
-            report = emulator.programs.pop((self.code, self.options)).communicate()[1]
-            raise KernelError(f"{name}: {report.decode()[:3000]}") from None
+            program = emulator.programs.pop((self.code, self.options))
+            report = program.communicate()[1].decode()[:3000]
+            raise KernelError(f"{name} (status {program.returncode}): {report}") from None
+        for data in written:
+            if sum(np.may_share_memory(data, each) for _, _, each in arguments) > 1:
+                raise KernelError(f"{name} writes to an array that it shares, against __restrict__")
+
+
+def _exchange(program, header, arguments):
+    """Send a launch to device.h, and fill and return the arrays that it sends back."""
+    program.stdin.write(header)
+    for kind, size, data in arguments:
+        program.stdin.write(struct.pack("8s2q", kind.encode(), size, data.size))
+        program.stdin.write(data)
+    program.stdin.flush()
+    written = []
+    for _, _, data in arguments:
+        if not (flag := program.stdout.read(1)):
+            raise EOFError
+        if ord(flag):
+            program.stdout.readinto(data)
+            written.append(data)
+    return written
 
 
 def kernel_names(code):
     return re.findall(r"__global__ void (\w+)", code)
+
+
+def _empty(shape, dtype):
+    """A huge array takes no memory until it is touched."""
+    size = math.prod(np.atleast_1d(shape).tolist()) * np.dtype(dtype).itemsize
+    if size <= HUGE:
+        return strict_cupy.empty(shape, dtype)
+    pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE | MAP_NORESERVE)
+    return strict_cupy.ndarray(np.frombuffer(pages, dtype).reshape(shape))
 
 
 def _describe(value):

@@ -2,7 +2,6 @@
 
 import sys
 
-import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import assume, given, reject, settings
@@ -99,8 +98,11 @@ def test_float32_stays_float32(cls, backend, data):
             np.testing.assert_array_equal(array, exact[name].astype(array.dtype))
 
 
-@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_half_precision_is_rounded_once(cls, dtype):
+    import ml_dtypes  # here, since a machine for the GPU suite may lack it
+
+    dtype = np.dtype(dtype)
     case = with_reals(cls.example(), lambda a: a.astype(dtype))
     exact = results(with_reals(case, lambda a: a.astype(np.float64)), "loops")
     for name, array in results(case, "numpy").items():

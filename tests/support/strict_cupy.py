@@ -34,6 +34,11 @@ def has_gpu():
         return False
 
 
+def gpu_memory():
+    """In bytes, or 0 where there is no GPU."""
+    return REAL.cuda.runtime.memGetInfo()[1] if has_gpu() else 0
+
+
 def unwrap(value):
     if isinstance(value, ndarray):
         return value._host
@@ -143,10 +148,9 @@ def asarray(value, dtype=None):
 
 
 def empty(shape, dtype=float):
-    """Filled with NaN or -1, so that a cell that nobody wrote shows. A huge one stays untouched."""
+    """Filled with NaN or -1, so that a cell that nobody wrote shows."""
     host = np.empty(shape, dtype)
-    if host.nbytes <= 2**28:
-        host.reshape(-1).view(np.uint8)[:] = 1 if host.dtype == bool else 0xFF
+    host.reshape(-1).view(np.uint8)[:] = 1 if host.dtype == bool else 0xFF
     return ndarray(host)
 
 

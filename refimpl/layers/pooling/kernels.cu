@@ -15,7 +15,7 @@ extern "C" __global__ void max_pool_forward(Index count, In<real> x, Out<real> y
     for (Index column = columns.begin; column < columns.end; column += across.dilation) {
       const Index pixel = row * across.length + column;
       const real candidate = image[pixel];
-      if (winner < 0 || beats(candidate, best)) best = candidate, winner = pixel;
+      if ((winner < 0) | beats(candidate, best)) best = candidate, winner = pixel;
     }
   y[at] = best;
   max_index[at] = winner;

@@ -13,7 +13,7 @@ extern "C" __global__ void sequence_max_forward(Index count, In<real> x, In<real
   Index winner = -1;
   TEAM_FOR(row, Index(bounds[s]), Index(bounds[s + 1])) {
     const real candidate = value(row);
-    if (winner < 0 || beats(candidate, best)) best = candidate, winner = row;
+    if ((winner < 0) | beats(candidate, best)) best = candidate, winner = row;
   }
   winner = team_reduce(winner, [&](Index a, Index b) {
     const Index earlier = least(a, b), later = most(a, b);
