@@ -20,7 +20,7 @@ from refimpl.core.options import as_text, options_of
 
 from . import abi
 from .abi import LibraryError
-from .worker import Request, Results
+from .worker import START, Ended, Request, Results
 
 _STARTUP_SECONDS = 60  # for Python to start on a busy machine, which is not the library's doing
 
@@ -39,6 +39,7 @@ class LibraryBackend:
         self._slowest, self._has_hung = 0.0, False
         self._lock = threading.Lock()
         self._child: Any = None
+        self._worker: int | None = None  # the pid that holds the library: the child, or its fork
         self._start()  # so that a library which cannot be loaded is refused here, once
 
     def __call__(
@@ -46,11 +47,9 @@ class LibraryBackend:
     ) -> Results:
         request = _request(layer, inputs, grad_outputs)
         with self._lock:
-            if self._child is None:
+            if self._worker is None:
                 self._start()
-            patience = (
-                max(self.timeout / 10, 10 * self._slowest) if self._has_hung else self.timeout
-            )
+            patience = max(self.timeout / (10 if self._has_hung else 1), 10 * self._slowest)
             began = time.monotonic()
             outputs, gradients = self._ask(request, min(patience, self.timeout), "on this case")
             self._slowest = max(self._slowest, time.monotonic() - began)
@@ -58,11 +57,10 @@ class LibraryBackend:
 
     def close(self) -> None:
         """End the child process. A later call would start another."""
-        child, self._child = self._child, None
-        if child is not None:
-            child.kill()
-            with contextlib.suppress(BrokenPipeError), child:  # closes its pipes, and waits
-                pass
+        if self._child is not None:
+            self._kill()
+            with contextlib.suppress(BrokenPipeError), self._child:  # closes its pipes, and waits
+                self._child = self._worker = None
 
     def __enter__(self) -> Self:
         return self
@@ -74,46 +72,56 @@ class LibraryBackend:
         return f"LibraryBackend({self.path!r})"
 
     def _start(self) -> None:
-        self._child = subprocess.Popen(
+        self._child = self._child or subprocess.Popen(
             [sys.executable, "-P", "-c", "from refimpl.external.worker import serve; serve()"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
         )
         try:
-            self._ask(None, _STARTUP_SECONDS, "before it was loaded")
+            self._worker = self._ask(START, _STARTUP_SECONDS, "before it was loaded")
             self._ask(self.path, self.timeout, "as it was loaded")
         except LibraryError:
             self.close()
             raise
 
+    def _kill(self) -> None:
+        """A child whose fork is killed ends too."""
+        if self._worker is None or self._child.poll() is not None:
+            self._child.kill()
+        else:
+            with contextlib.suppress(OSError):  # it has just ended
+                os.kill(self._worker, getattr(signal, "SIGKILL", signal.SIGTERM))
+
     def _ask(self, question: object, seconds: float, when: str) -> Any:
-        """The child's answer. Killing it when time is up also ends a blocked read or write."""
+        """The worker's answer. Killing it when time is up also ends the wait for one."""
         child, expired = self._child, threading.Event()
 
         def expire() -> None:
             expired.set()
-            child.kill()
+            self._kill()
 
         timer = threading.Timer(seconds, expire)
         timer.start()
+        answer, heard = None, False
         try:
-            pickle.dump((question, seconds), child.stdin)
-            child.stdin.flush()
-            answer = pickle.load(child.stdout)
-        except (OSError, EOFError, pickle.UnpicklingError):
-            status = child.wait()
-            self.close()
-            self._has_hung |= expired.is_set()
-            what = f"hung (no answer in {seconds:.3g} s)" if expired.is_set() else _ending(status)
-            raise LibraryError(f"{os.path.basename(self.path)} {what} {when}.") from None
-        except BaseException:  # interrupted, so its answer would be taken for the next one
-            self.close()
-            raise
+            with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+                pickle.dump((question, seconds), child.stdin)
+                child.stdin.flush()
+                answer, heard = pickle.load(child.stdout), True
         finally:
             timer.cancel()
-        if expired.is_set():  # it answered at the last moment
-            self.close()
+            timer.join()
+            if expired.is_set() or not heard:  # after Ctrl-C too, or a late answer would mislead
+                self.close()
+        if not heard:
+            answer = Ended(child.returncode)
+        if isinstance(answer, Ended):
+            self._worker = None
+            self._has_hung |= expired.is_set()
+            hung = f"hung (no answer in {seconds:.3g} s)"
+            what = hung if expired.is_set() else _ending(answer.status)
+            raise LibraryError(f"{os.path.basename(self.path)} {what} {when}.")
         if isinstance(answer, Exception):
             raise answer
         return answer

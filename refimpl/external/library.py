@@ -106,12 +106,14 @@ def _read_interface(library: ctypes.CDLL, info: abi.LayerInfo) -> Interface:
     inputs: list[Input] = []
     for word in text.split(","):
         match: Any = _INPUT.fullmatch(word)
-        if not match or keyword.iskeyword(match[1]) or (inputs and inputs[-1].many):
+        if not match or (inputs and inputs[-1].many):
             raise LibraryError(
                 f"refimpl_create set inputs to {text!r}, but they are listed as in "
                 '"x, labels:index, keep:mask, bias?", and only the last may end in "...".'
             )
         name, kind, mark = match.groups()
+        if keyword.iskeyword(name) or name in ("self", "xp", "path", "config"):
+            raise LibraryError(f"refimpl_create called an input {name!r}, but that name is taken.")
         inputs.append(Input(name, kind=kind or "float", optional=mark == "?", many=mark == "..."))
     if not 1 <= info.outputs <= _MOST_OUTPUTS:
         raise LibraryError(

@@ -1,13 +1,15 @@
 """The child process of `LibraryBackend`. It answers pickled questions until its input ends."""
 
+import contextlib
 import ctypes
 import faulthandler
 import math
 import os
 import pickle
 import signal
+import sys
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import BinaryIO, NoReturn, TextIO, TypeAlias
 
 import numpy as np
 
@@ -20,6 +22,7 @@ from .library import LibraryLayer
 
 Results: TypeAlias = tuple[tuple[Array, ...], tuple[Array | None, ...] | None]
 
+START = b"start"
 _MARGIN = 4096  # bytes on each side of an array, in which a stray write shows
 _FILL = 0xFF  # as a float of any width this is NaN, so a stray read shows too
 
@@ -31,6 +34,11 @@ class Request:
     inputs: list[Array | None]
     grad_outputs: list[Array]  # none if only forward is wanted
     gradient_shapes: list[Shape | None]  # None for an input that has no gradient
+
+
+@dataclass(frozen=True)
+class Ended:
+    status: int  # an exit status, or minus a signal
 
 
 class Fences:
@@ -121,29 +129,52 @@ def answer(library: ctypes.CDLL, request: Request) -> Results:
 
 
 def serve() -> None:
-    """The questions are None, to see that Python is up, then the library's path, then requests."""
+    """Wait to be told to start, and then answer questions until the library ends the process.
+
+    Starting Python anew after each crash would be slow. So on Linux the answering is left to a
+    fork, and this process stays behind to report its end and to start the next.
+    """
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to act on
     with (
+        contextlib.suppress(EOFError, BrokenPipeError),  # the parent has gone
         open(os.dup(0), "rb") as questions,
         open(os.dup(1), "wb") as answers,
         open(os.devnull, "r+") as nowhere,
     ):
         os.dup2(nowhere.fileno(), 0)
         os.dup2(2, 1)  # what the library prints must not land among the answers
-        while questions.peek():
-            question, seconds = pickle.load(questions)
-            # If the parent is killed during a hang, nobody else would end this process.
-            faulthandler.dump_traceback_later(min(2 * seconds + 5, 1e6), exit=True, file=nowhere)
-            reply: object = None
-            try:
-                if isinstance(question, str):
-                    library = abi.load(question)
-                elif question is not None:
-                    reply = answer(library, question)
-            except RefimplError as error:
-                reply = error
-            faulthandler.cancel_dump_traceback_later()
-            if os.name == "posix":
-                ctypes.CDLL(None).fflush(None)  # or C would keep its printing until the kill
-            pickle.dump(reply, answers)
-            answers.flush()
+        while True:
+            if pickle.load(questions)[0] != START:
+                continue  # it was meant for a fork that has ended
+            if sys.platform != "linux" or (fork := os.fork()) == 0:
+                _answer_questions(questions, answers, nowhere)
+            status = os.waitstatus_to_exitcode(os.waitpid(fork, 0)[1])
+            if status == -signal.SIGKILL:  # perhaps in the middle of an answer
+                signal.raise_signal(signal.SIGKILL)
+            _send(Ended(status), answers)
+
+
+def _answer_questions(questions: BinaryIO, answers: BinaryIO, nowhere: TextIO) -> NoReturn:
+    """The first is the library's path, and the rest are requests."""
+    _send(os.getpid(), answers)
+    while True:
+        question, seconds = pickle.load(questions)
+        # If the parent is killed during a hang, nobody else would end this process.
+        faulthandler.dump_traceback_later(min(2 * seconds + 5, 1e6), exit=True, file=nowhere)
+        reply: object = None
+        try:
+            if isinstance(question, str):
+                library = abi.load(question)
+            else:
+                reply = answer(library, question)
+        except RefimplError as error:
+            reply = error
+        faulthandler.cancel_dump_traceback_later()
+        if os.name == "posix":
+            ctypes.CDLL(None).fflush(None)  # or C would keep its printing until the kill
+        _send(reply, answers)
+
+
+def _send(reply: object, answers: BinaryIO) -> None:
+    pickle.dump(reply, answers)
+    answers.flush()

@@ -1,3 +1,8 @@
+import os
+import signal
+import subprocess
+import sys
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -73,9 +78,19 @@ def test_a_hang_is_ended_and_the_next_one_sooner(probing):
             with pytest.raises(LibraryError, match=rf"hung \(no answer in {seconds} s\)"):
                 backend(TANH, (BAD,), (BAD,))
     with probing("hang", timeout=5) as backend:
-        child = backend._child
+        processes = backend._child.pid, backend._worker
         assert backend(TANH, (GOOD,), (GOOD,))[0][0].tolist() == [2, -4]
-    assert child.poll() is not None
+    for process in processes:
+        with pytest.raises(ProcessLookupError):
+            os.kill(process, 0)
+
+
+def test_a_worker_that_dies_between_cases_costs_one_case(probing):
+    with probing("") as backend:
+        os.kill(backend._worker, signal.SIGTERM)
+        with pytest.raises(LibraryError, match="Terminated"):
+            backend(TANH, (GOOD,), (GOOD,))
+        assert backend(TANH, (-GOOD,), (GOOD,))[0][0].tolist() == [-2, 4]
 
 
 def test_a_crash_while_loading_is_an_error_here(probe):
@@ -112,3 +127,17 @@ def test_printing_bfloat16_and_inputs_that_the_library_lacks(probing, capfd):
 def test_a_timeout_is_positive_and_finite(example, timeout):
     with pytest.raises(refimpl.OptionError, match="timeout"):
         LibraryBackend(example, timeout=timeout)
+
+
+def test_the_example_conforms(example):
+    with LibraryBackend(example) as backend:
+        report = refimpl.conform(backend, layers=["ReLU", "Linear", "Tanh"], dtypes=["float32"])
+    assert report.passed, report
+
+
+def test_the_command_outlives_a_library_that_crashes(probe, monkeypatch, tmp_path):
+    monkeypatch.setenv("PROBE", "crash")
+    command = [sys.executable, "-m", "refimpl", "conform", probe(), "--layer", "Tanh"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 1
+    assert "crashed (Segmentation fault)" in done.stdout

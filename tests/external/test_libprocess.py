@@ -2,9 +2,7 @@ import copy
 import ctypes
 import dataclasses
 import gc
-import re
 import subprocess
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -19,6 +17,7 @@ from refimpl.external import LibraryBackend, LibraryError, abi, include_dir
 from refimpl.external.backend import config_of
 from tests.support import strict_cupy
 from tests.support.cases import assert_same_results, cases, results, with_reals
+from tests.support.manual import run_py_blocks
 
 X = np.array([1.0, -2.0])
 
@@ -52,6 +51,13 @@ def test_the_header_is_also_cpp_and_matches_its_python_twin(tmp_path):
         facts[f"sizeof(refimpl_{name})"] = ctypes.sizeof(twin)
         for field, _ in twin._fields_:
             facts[f"offsetof(refimpl_{name}, {field})"] = getattr(twin, field).offset
+    # Libraries are built against these. A change to one needs a new version.
+    assert (abi.VERSION, *map(ctypes.sizeof, (abi.Tensor, abi.LayerInfo, abi.Call))) == (
+        1,
+        144,
+        24,
+        56,
+    )
     checks = "".join(f"static_assert({fact} == {value});\n" for fact, value in facts.items())
     (tmp_path / "facts.cpp").write_text(f'#include <stddef.h>\n#include "refimpl.h"\n{checks}')
     command = ["c++", "-std=c++17", "-fsyntax-only", "-I", include_dir(), tmp_path / "facts.cpp"]
@@ -158,7 +164,8 @@ def test_a_library_that_cannot_be_used_says_why(opener, probe, tmp_path):
         ("inputs=x y", "listed as in"),
         ("inputs=x..., y", "only the last"),
         ("inputs=x, x", "two meanings"),
-        ("inputs=lambda", "listed as in"),
+        ("inputs=lambda", "name is taken"),
+        ("inputs=x, config", "name is taken"),
         ("shapeless", "output 0 no ndim"),
         ("negative", r"output 0 the shape \(-3,\)"),
         ("boolean", "output 0 the dtype 32"),
@@ -191,9 +198,28 @@ def test_a_case_file_cannot_load_a_library(probe, tmp_path):
 
 
 def test_the_python_of_the_manual_runs(example, monkeypatch):
-    """Its blocks are marked `py`, since the other tests of the manual have no compiler."""
-    page = (Path(__file__).parents[2] / "docs" / "libprocess.md").read_text(encoding="utf-8")
-    code = "\n".join(re.findall(r"^```py\n(.*?)^```", page, re.M | re.S))
-    assert "assert" in code
     monkeypatch.chdir(example.parent)
-    exec(code, {})
+    run_py_blocks("libprocess.md")
+
+
+def test_a_net_trains_through_the_example_as_through_our_layers(example):
+    rng = np.random.default_rng(0)
+    params = {"w": rng.normal(size=(5, 4)), "b": rng.normal(size=5), "v": rng.normal(size=(3, 5))}
+    batch = {"data": rng.normal(size=(6, 4)), "label": rng.integers(3, size=6)}
+
+    def trained(linear, relu):
+        net = refimpl.Net(params)
+        net.add("hidden", linear, "data", "w", "b")
+        net.add("active", relu, "hidden")
+        net.add("scores", linear, "active", "v")
+        net.add("loss", layers.SoftmaxCrossEntropy(), "scores", "label", loss_weight=1.0)
+        optimizer = refimpl.SGD(net, lr=0.1)
+        for _ in range(3):
+            run = net.forward(batch)
+            run.backward()
+            optimizer.step(run)
+        return net.params
+
+    theirs = trained(LibProcess(example, "Linear"), LibProcess(example, "ReLU negative_slope=0.1"))
+    assert_same_results(theirs, trained(layers.Linear(), layers.ReLU(0.1)), 1e-13)
+    assert all((theirs[name] != params[name]).all() for name in params)
