@@ -55,13 +55,16 @@ def measure(
     workload: Workload | Network, backends: Sequence[str], dtype: str, threads: int,
     repeats: int, batches: Sequence[int] = (1,), weigh: bool = True,
 ) -> list[Measurement]:  # fmt: skip
-    """The contenders take turns, so that a busy moment costs them all alike."""
+    """The contenders take turns, so that a busy moment costs them all alike.
+
+    With several batch sizes, those take turns, and PyTorch only checks the results.
+    """
     peer = find_pytorch()
     with threadpool_limits(threads, "blas"), peer.threads(threads) if peer else nullcontext():
         entries: list[tuple[Measurement, Call]] = []
         for times in batches:
             task = workload.task(dtype, times)
-            for name, call, error in _checked(task, backends, peer, len(batches) == 1):
+            for name, call, error in _checked(task, backends, peer, compare=len(batches) == 1):
                 correct = error <= checking.tolerance(task, dtype)
                 result = Measurement(workload.name, name, dtype, threads, times, error, correct)
                 if weigh and name == "numpy":
@@ -77,20 +80,20 @@ def measure(
 
 
 def _checked(
-    task: Task, backends: Sequence[str], peer: Any, both_layouts: bool
-) -> Iterator[tuple[str, Call, float]]:
+    task: Task, backends: Sequence[str], peer: Any, compare: bool
+) -> list[tuple[str, Call, float]]:
     """Each contender, and how far its first answer is from the reference. That warms it up too."""
     calls = {backend: task.call(backend) for backend in backends}
     answers = {backend: call() for backend, call in calls.items()}
     if peer and peer.knows(task):
         wanted = [each is not None for each in answers[backends[0]][len(task.upstream) :]]
         calls[PYTORCH] = peer.call(task, wanted)
-        if both_layouts and peer.has_images(task):
+        if compare and peer.has_images(task):
             calls[CHANNELS_LAST] = peer.call(task, wanted, channels_last=True)
         answers |= {name: call() for name, call in calls.items() if name not in answers}
     reference = answers.get(PYTORCH) or checking.own_reference(task) or []
-    errors = {name: checking.error(answers.pop(name), reference) for name in calls}
-    return ((name, call, errors[name]) for name, call in calls.items())
+    timed = calls if compare else backends
+    return [(name, calls[name], checking.error(answers[name], reference)) for name in timed]
 
 
 def _time(call: Call, one_thread: bool) -> float:

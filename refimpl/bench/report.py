@@ -110,7 +110,6 @@ def _table(suite: Suite, rows: Sequence[Row]) -> str:
 
         add(f"At {times} times", lambda row: large(row).time())
         add_ratios("Growth", lambda row: large(row).over(row))
-        add_ratios("PyTorch's growth", lambda row: large(row.of(PYTORCH)).over(row.of(PYTORCH)))
         add("Scratch", lambda row: large(row).megabytes("scratch_bytes"))
 
     def add_setting(dtype: str, threads: int) -> None:
@@ -128,8 +127,7 @@ def _table(suite: Suite, rows: Sequence[Row]) -> str:
         add_times(backend, backend)
     for times in suite.batches[1:]:
         add_growth(times)
-    if len(suite.batches) == 1:
-        add_times(PYTORCH, "PyTorch")
+    add_times(PYTORCH, "PyTorch")
     if len(suite.batches) == len(suite.backends) == 1:
         add_ratios("Ratio", Row.ratio)
         add_ratios("To channels-last", lambda row: row.ratio(CHANNELS_LAST))

@@ -53,7 +53,7 @@ def all_suites() -> dict[str, Suite]:
         Suite("shapes", "Other shapes", workloads.other_shapes()),
         Suite("layers", "Every other layer", workloads.other_layers()),
         Suite("networks", "Whole networks", networks()),
-        Suite("scaling", "Ten times the batch", headline, threads=[1], batches=[1, 10], repeats=3),
+        Suite("scaling", "Ten times the batch", headline, threads=[1], batches=[1, 10]),
         Suite("backends", "Every backend, at a small size", workloads.small(), threads=[1],
               backends=BACKENDS, repeats=3),
     ]  # fmt: skip
