@@ -148,6 +148,8 @@ def ufunc(function: Any, *arrays: Array) -> Array:
 
 def matmul(a: Array, b: Array) -> Array:
     """`a @ b`. Left to its own threads, BLAS would add in an order that depends on their number."""
+    if a.size * b.size < 2**13:
+        return a @ b
     if min(a.ndim, b.ndim) > 1 and a.shape[-1] == 1:
         return a * b  # outer products, which NumPy would not hand to BLAS
     rows, columns = a.shape[-2] if a.ndim > 1 else 1, b.shape[-1] if b.ndim > 1 else 1

@@ -5,7 +5,7 @@ from types import ModuleType
 
 from refimpl.core import Array, Gradients, Shape, chunks
 
-from ..reductions import dot, repeats, total, unbroadcast
+from ..reductions import dot, is_large, repeats, total, unbroadcast
 
 
 def as_rows(a: Array) -> Array:
@@ -69,6 +69,8 @@ def product_gradient(xp: ModuleType, dy: Array, other: Array, shape: Shape) -> A
     axes = repeats(shape, dy.shape)
     if not axes:
         return chunks.ufunc(xp.multiply, dy, other).reshape(shape)
+    if not is_large(dy):
+        return total(dy * other, axes).reshape(shape)
     other = xp.broadcast_to(other, dy.shape)
     sums = chunks.apply(lambda dy, other: dot(dy, other, axes), dy, other, whole=axes)
     return sums.reshape(shape)

@@ -21,10 +21,12 @@ def hide(xp: ModuleType, a: Array, fill: float, mask: Array | None, causal: bool
 
 def for_each_head(xp: ModuleType, pairs: Shape, *arrays: Array | None) -> list[Array]:
     """Views with all the leading axes of the scores, so that they can be cut alike."""
-    return [
-        None if a is None else xp.broadcast_to(a, (*pairs[:-2], *(1, 1, *a.shape)[-2:]))
-        for a in arrays
-    ]
+
+    def spread(a: Array) -> Array:
+        shape = (*pairs[:-2], *(1, 1, *a.shape)[-2:])
+        return a if a.shape == shape else xp.broadcast_to(a, shape)
+
+    return [None if a is None else spread(a) for a in arrays]
 
 
 def attention_forward(

@@ -1,7 +1,11 @@
 """Convolution as a matrix product: lay each window out as a column, then multiply.
 
 A transposed convolution needs no new code. Its forward is convolution's backward, and its
-backward is convolution's forward.
+backward is convolution's forward. So `image` is whichever side the windows lie on, and `maps` has
+a cell for each window.
+
+The sum over the kernel may be cut into slabs, one for each kernel row. On a first reading, take
+`slabs` and `groups` to be 1, and a band to be the whole batch.
 """
 
 import math

@@ -6,7 +6,7 @@ from refimpl.core import Array, Gradients, chunks
 
 from ..activation.vectorized import below_peak
 from ..masks import only_where
-from ..reductions import dot
+from ..reductions import dot, is_large
 
 
 def one_hot(xp: ModuleType, labels: Array, classes: int) -> Array:
@@ -35,10 +35,12 @@ def cross_entropy_backward(
     xp: ModuleType, labels: Array, probabilities: Array, dy: Array,
     ignore_index: int, divisor: int, reduce: bool,
 ) -> tuple[Array, None]:  # fmt: skip
-    """share · (probabilities - one_hot), where the one-hot array is never built."""
     kept = (labels != ignore_index)[:, None]
-    labels = xp.where(kept, labels[:, None], 0)
     share = xp.where(kept, (dy if reduce else dy[:, None]) / divisor, 0)
+    if not is_large(probabilities):
+        return share * (probabilities - (one_hot(xp, labels, probabilities.shape[1]) & kept)), None
+    # The same with no one-hot array: scale every probability, and then mend the label's cell.
+    labels = xp.where(kept, labels[:, None], 0)
     dlogits = chunks.ufunc(xp.multiply, probabilities, share)
     at_label = xp.take_along_axis(probabilities, labels, axis=1)
     xp.put_along_axis(dlogits, labels, share * (at_label - kept), axis=1)

@@ -23,8 +23,8 @@ def pixel_numbers(xp: ModuleType, windows: Windows) -> Array:
     return windows.pad(xp, numbers, -1)
 
 
-def scratch(windows: Windows) -> float:
-    """For each pixel. Few, large windows need little, and so get more planes in a chunk."""
+def scratch_for_each_pixel(windows: Windows) -> float:
+    """Few, large windows need little, and so get more planes in a chunk."""
     return max(2 * math.prod(windows.count) / math.prod(windows.image), 1 / 16)
 
 
@@ -37,7 +37,10 @@ def max_pool_forward(xp: ModuleType, x: Array, windows: Windows) -> tuple[Array,
     )
     corners = rows[:, None] * width + columns
     distances = [row.start * width + column.start for _, row, column in taps]
-    rising, small = distances == sorted(distances), np.min_scalar_type(max(distances)).type
+    small = np.min_scalar_type(max(distances)).type
+    # Later cells lie further on, unless the kernel is wider than the image. So the last cell that
+    # beats all before it is the one with the greatest distance.
+    rising = distances == sorted(distances)
 
     def pool(x: Array) -> tuple[Array, Array]:
         canvas = windows.pad(xp, x, -math.inf)
@@ -52,7 +55,7 @@ def max_pool_forward(xp: ModuleType, x: Array, windows: Windows) -> tuple[Array,
             return y, corners + winner
         return y, first_winners(xp, canvas, y, windows)
 
-    return chunks.apply(pool, x, whole=PLANE, cost=scratch(windows))
+    return chunks.apply(pool, x, whole=PLANE, cost=scratch_for_each_pixel(windows))
 
 
 def first_winners(xp: ModuleType, canvas: Array, y: Array, windows: Windows) -> Array:
@@ -65,18 +68,20 @@ def first_winners(xp: ModuleType, canvas: Array, y: Array, windows: Windows) -> 
     return max_index
 
 
-@chunks.split("x", "y", "max_index", "dy", whole=PLANE)
+@chunks.split("x", "y", "max_index", "dy", whole=PLANE, into=["dx"])
 def max_pool_backward(
-    xp: ModuleType, x: Array, y: Array, max_index: Array, dy: Array, windows: Windows, ties: str
-) -> Array:
+    xp: ModuleType, x: Array, y: Array, max_index: Array, dy: Array, windows: Windows, ties: str,
+    dx: Array = None,
+) -> Array:  # fmt: skip
     if ties != "first":
         return pay_ties(xp, x, y, max_index, dy, windows, share=ties == "split")
     if (max_index < 0).any():  # a window that misses the image pays nobody
         dy, max_index = xp.where(max_index < 0, 0, dy), xp.maximum(max_index, 0)
-    dx = xp.zeros(x.size, dtype=dy.dtype)
+    dx = xp.empty(x.shape, dtype=dy.dtype) if dx is None else dx
+    dx[...] = 0
     planes = xp.arange(0, x.size, math.prod(windows.image)).reshape(*x.shape[:2], 1, 1)
-    xp.add.at(dx, (planes + max_index).ravel(), dy.ravel())  # overlapping windows add
-    return dx.reshape(x.shape)
+    xp.add.at(dx.reshape(-1), (planes + max_index).ravel(), dy.ravel())  # overlapping windows add
+    return dx
 
 
 def pay_ties(
@@ -118,7 +123,7 @@ def avg_pool_forward(xp: ModuleType, x: Array, windows: Windows, count_include_p
             return y
         return sum(canvas[tap] / count for tap in windows.taps())  # the sum alone may overflow
 
-    return chunks.apply(pool, x, whole=PLANE, cost=scratch(windows))
+    return chunks.apply(pool, x, whole=PLANE, cost=scratch_for_each_pixel(windows))
 
 
 def avg_pool_backward(
@@ -131,9 +136,8 @@ def avg_pool_backward(
         dstrips = xp.zeros((*dy.shape[:3], windows.size[1]), dtype=dy.dtype)
         windows.put_back(dstrips, [share] * windows.kernel[1], axis=1)
         dcanvas = windows.canvas(xp, dy)
-        windows.put_back(
-            dcanvas.swapaxes(2, 3), [dstrips.swapaxes(2, 3)] * windows.kernel[0], axis=0
-        )
+        columns = dstrips.swapaxes(2, 3)
+        windows.put_back(dcanvas.swapaxes(2, 3), [columns] * windows.kernel[0], axis=0)
         return windows.crop(xp, dcanvas)
 
     return chunks.apply(spread, dy, whole=PLANE, cost=math.prod(windows.size) / count.size)

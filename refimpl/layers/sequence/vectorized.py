@@ -6,8 +6,8 @@ import numpy as np
 
 from refimpl.core import Array, chunks
 
+from .. import reductions
 from ..masks import first_true
-from ..reductions import total
 
 LONGEST = 1024  # rows of one segment that are gathered at once
 
@@ -30,7 +30,7 @@ def segment_max(xp: ModuleType, x: Array, bounds: Array) -> tuple[Array, Array]:
     """Segments go together in order of length, and in groups whose lengths differ by less than
     a factor of two. So there is little padding, and it never doubles the work."""
     x = xp.ascontiguousarray(x)  # or `take` would do so at every call
-    firsts, lengths = bounds[:-1], np.diff(bounds)
+    firsts, lengths = bounds[:-1], bounds[1:] - bounds[:-1]
     y = xp.zeros((len(lengths), x.shape[1]), dtype=x.dtype)
     max_index = xp.full(y.shape, -1, dtype="int64")
 
@@ -39,7 +39,9 @@ def segment_max(xp: ModuleType, x: Array, bounds: Array) -> tuple[Array, Array]:
 
     order = np.argsort(lengths, kind="stable")
     octaves = np.frexp(lengths[order])[1]
-    for octave in np.unique(octaves[octaves > 0]):
+    if y.size * lengths.max(initial=0) < reductions.LARGE:  # then padding costs less than a group
+        octaves[octaves > 0] = octaves.max(initial=0)
+    for octave in set(octaves.tolist()) - {0}:
         group = order[octaves == octave]
         rows, spans = xp.asarray(group), [xp.asarray(a[group, None]) for a in (firsts, lengths)]
         y[rows], max_index[rows] = chunks.apply(pool, y[rows], *spans, whole=1, cost=2.0**octave)
@@ -69,9 +71,9 @@ def sequence_max_backward(
 ) -> tuple[Array | None, None, Array | None]:  # fmt: skip
     dx = None
     if need_dx:
-        filled = xp.asarray(np.flatnonzero(np.diff(bounds)))
+        filled = xp.asarray(np.flatnonzero(bounds[1:] > bounds[:-1]))
         dx, features = xp.zeros(x.shape, dtype=dy.dtype), xp.arange(x.shape[1])
         for some, _ in chunks.tiles(dy[: len(filled)], whole=1):
             cells = max_index[filled[some]] * x.shape[1] + features
             dx.reshape(-1)[cells] = dy[filled[some]]  # segments never share a row
-    return dx, None, total(dy, 0) if need_dbias else None
+    return dx, None, reductions.total(dy, 0) if need_dbias else None
