@@ -129,6 +129,7 @@ def test_a_net_keeps_its_blobs_and_gradients_on_the_device(cupy):
         net.add("loss", L.SoftmaxCrossEntropy(), "scores", "label", loss_weight=1.0)
         run = net.forward({"data": send(data), "label": labels}, backend=backend, strict=True)
         run.backward()
+        assert run.copies.to_host == 0
         return run.blobs["w"].diff
 
-    assert_close(gradient(cupy.asarray, "cupy").get(), gradient(np.asarray, "loops"), 1e-12)
+    assert_close(gradient(cupy.asarray, "cupy"), gradient(np.asarray, "loops"), 1e-12)
