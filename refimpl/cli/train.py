@@ -56,6 +56,11 @@ def train(
             with about(str(resume)):
                 trainer = Trainer.resume(checkpoint, images, backend, comm)
                 _refuse_changes(trainer.recipe, model, changes)
+                if steps is not None and steps < trainer.net.steps:
+                    raise InputError(f"it is at step {trainer.net.steps}, past --steps {steps}.")
+            ranks = checkpoint.notes.get("ranks", 1)
+            if ranks != launched_ranks() and not (comm and comm.rank):
+                print(f"note: it was trained on {ranks} MPI ranks, so the weights may now differ.")
             steps = checkpoint.notes.get("steps") if steps is None else steps
         elif model:
             trainer = Trainer(Recipe.of(model, **changes), Data.load(data), backend, comm)
@@ -94,10 +99,12 @@ def _run(trainer: Trainer, steps: int, path: Path | None, comm: Any) -> int:
     net, leader = trainer.net, not comm or comm.rank == 0
     console = Console(quiet=not leader, highlight=False, markup=False, soft_wrap=True)
 
+    def sound() -> bool:
+        return all(math.isfinite(float(abs(a).max())) for a in net.params.values() if a.size)
+
     def keep() -> None:
-        sound = all(math.isfinite(float(abs(a).max())) for a in net.params.values() if a.size)
-        if path and leader and sound:  # NaN weights must not replace a good checkpoint
-            trainer.checkpoint(steps=steps).save(path)
+        if path and leader and sound():  # NaN weights must not replace a good checkpoint
+            trainer.checkpoint(steps=steps, ranks=comm.size if comm else 1).save(path)
 
     count = sum(array.size for array in net.params.values())
     ranks = f", on {comm.size} MPI ranks" if comm else ""
@@ -110,19 +117,24 @@ def _run(trainer: Trainer, steps: int, path: Path | None, comm: Any) -> int:
         while net.steps < steps:
             if _anyone(bool(requests), comm):
                 keep()
-                hint = f" Go on with --resume {path}" if path else " Use --save to keep a run."
+                launcher = f"mpirun -n {comm.size} " if comm else ""
+                hint = f" Go on with {launcher}refimpl train --resume {path}"
+                hint = hint if path else " Use --save to keep a run."
                 console.print(f"Stopped at step {net.steps}.{hint}")
                 return 130
             losses.append(trainer.step())
             if not math.isfinite(losses[-1]):
-                console.print(f"The loss is {losses[-1]} at step {net.steps}. Try a smaller --lr.")
-                return 1
+                break
             recent = f"loss {np.mean(losses[-20:]):.4g}"
             bar.update(task, completed=net.steps, description=recent)
             if not console.is_terminal and net.steps % max(steps // 10, 1) == 0:
                 console.print(f"step {net.steps}/{steps}  {recent}")
             if net.steps % _SAVE_EVERY == 0:
                 keep()
+        if not (sound() and np.isfinite(losses).all()):
+            other = ", and a new name for --save" * bool(path)
+            console.print(f"It diverged by step {net.steps}. Try a smaller --lr{other}.")
+            return 1
         keep()
     if leader:
         _summarize(trainer, console, time.perf_counter() - began)

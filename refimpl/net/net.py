@@ -41,6 +41,7 @@ class Net:
             array = as_real(value, f"the parameter {name!r}")
             self.params[name] = array.copy() if is_float(array.dtype) else array.astype(np.float64)
         self.frozen = set(listed(frozen))
+        self.fixed: set[str] = set()  # blobs whose values an import made into options
         self.nodes: dict[str, Node] = {}
         self.seed = int(seed)
         self.steps = 0  # that an optimizer has taken

@@ -33,7 +33,8 @@ class Optimizer:
     def __post_init__(self) -> None:
         if not isinstance(self.net, Net):
             raise OptionError(f"{type(self).__name__} takes the net first, not its parameters.")
-        for name, value in self.settings.items():
+        for name in self._setting_names:
+            value = getattr(self, name)
             most = 1 if name in self.fractions else math.inf
             if not (isinstance(value, numbers.Real) and 0 <= float(value) < most):
                 expected = "at least 0" + " and less than 1" * (most == 1)
@@ -44,7 +45,11 @@ class Optimizer:
 
     @property
     def settings(self) -> dict[str, float]:
-        return {each.name: getattr(self, each.name) for each in fields(self)[1:] if each.init}
+        return {name: float(getattr(self, name)) for name in self._setting_names}
+
+    @property
+    def _setting_names(self) -> list[str]:
+        return [each.name for each in fields(self)[1:] if each.init]
 
     def step(self, run: NetRun) -> None:
         """Update `net.params` from a run's gradients and running statistics."""

@@ -1,6 +1,7 @@
 """Data-parallel training on MPI: each rank has the whole net, and a share of each batch."""
 
 import importlib
+import math
 import os
 import sys
 import time
@@ -19,7 +20,7 @@ from refimpl.core.usercode import explain_error
 from refimpl.layers import Mean, SoftmaxCrossEntropy
 
 from .errors import GraphError
-from .graph import Node, in_order, plan_backward
+from .graph import Node, in_order, leading_to, plan_backward
 from .optimizers import Optimizer
 from .run import NetRun
 
@@ -57,14 +58,15 @@ def mpi_job() -> Iterator[Any]:
 def _ending_the_job(comm: Any) -> Iterator[None]:
     try:
         yield
-    except (Exception, KeyboardInterrupt) as error:
-        if comm.size == 1:
+    except BaseException as error:
+        if comm.size == 1 or (isinstance(error, SystemExit) and not error.code):
             raise
-        message = explain_error(error) if isinstance(error, Exception) else "interrupted."
+        message = explain_error(error) if isinstance(error, Exception) else repr(error)
         text = f"error on rank {comm.rank}: {message or traceback.format_exc()}\n"
         print(text, end="", file=sys.stderr, flush=True)
         time.sleep(0.3)  # the launcher drops output that it has not passed on yet
         comm.Abort(2)
+        os._exit(2)  # Abort may return before the launcher kills this process
 
 
 class DataParallel:
@@ -102,10 +104,8 @@ class DataParallel:
         """A mean over the batch is the shards' means, each weighted by its share of the terms."""
         if not losses:
             raise GraphError("the net has no loss: give a node a loss_weight.")
-        ran = run.layer_runs
-        shapes = (run.blobs[name].shape for name in self.net.inputs if name in run.blobs)
-        samples = next((shape[0] for shape in shapes if shape), 1)
-        terms = {n.name: _terms(ran[n.name], samples) if n.name in ran else 0 for n in losses}
+        found = _terms(run, leading_to(run.nodes, [node.name for node in losses]))
+        terms = {node.name: found.get(node.name, 0) for node in losses}
         totals = self._sum([count or 0 for count in terms.values()])
         return {
             node.name: node.loss_weight * (1.0 if count is None else count / total)
@@ -121,7 +121,7 @@ class DataParallel:
         All ranks must start their sums in one order: that of a rank that bypasses nothing.
         A rank that has no gradient for a parameter adds zeros.
         """
-        free = self.net.params.keys() - self.net.frozen
+        free = self.net.params.keys() - self.net.frozen - self.net.fixed
         losses = [node.name for node in nodes if node.loss_weight]
         queue = deque(n for step in plan_backward(nodes, losses, free) for n in step.completes)
         coming = {n for step in plan_backward(run.nodes, weights, free) for n in step.completes}
@@ -179,18 +179,34 @@ class DataParallel:
         return buffer
 
 
-def _terms(run: Run, samples: int) -> int | None:
-    """How many terms a loss is the mean of, or None if it is a sum over the batch.
+def _terms(run: NetRun, nodes: list[Node]) -> dict[str, int | None]:
+    """For each node, how many terms of this shard it is the mean of, or None if shards add up."""
+    terms: dict[str, int | None] = {}
+    from_data, reduced = set(run.net.inputs), set[str]()
+    for node in nodes:
+        for blob in reduced.intersection(node.reads):
+            raise GraphError(
+                f"node {node.name!r} reads {blob!r}, which is already a mean or sum over this "
+                f"rank's samples alone. Give the loss_weight to {blob!r} itself."
+            )
+        if not from_data.intersection(node.reads):
+            terms[node.name] = 1  # such as a penalty on weights: every rank has the same
+            continue
+        from_data.update(node.outputs)
+        ran = run.layer_runs[node.name]
+        terms[node.name] = _averaged(ran)
+        if terms[node.name] is not None or not ran.output.ndim:
+            reduced.add(node.name)
+    return terms
 
-    A loss that is made of other losses counts as a mean over the shard's `samples`.
-    """
-    layer, first = run.layer, run.inputs[0]
-    assert first is not None
+
+def _averaged(run: Run) -> int | None:
+    """How many terms the layer averages, if it averages over the samples, along axis 0."""
+    layer, shape = run.layer, np.shape(run.inputs[0]) or (1,)  # type: ignore[arg-type]
     if isinstance(layer, SoftmaxCrossEntropy):
         kept = int(np.sum(run.inputs[1] != layer.ignore_index))
         return kept if layer.reduction == "mean" else None
-    if first.ndim == 0:
-        return samples
-    if isinstance(layer, Mean) and layer.axes is not None:
-        return len(first) if 0 in np.mod(layer.axes, first.ndim).ravel() else None
-    return None if run.output.ndim else len(first)
+    if isinstance(layer, Mean):
+        over_samples = layer.axes is None or 0 in np.mod(layer.axes, len(shape)).ravel()
+        return math.prod(shape) if over_samples else None
+    return None if run.output.ndim else shape[0]

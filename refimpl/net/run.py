@@ -41,7 +41,7 @@ class NetRun:
         self.layer_runs: dict[str, Run] = {}  # by node
         self.statistics: dict[str, Array] = {}  # new values of parameters, for the optimizer
         self.gradients: dict[str, Array] | None = None  # of parameters, after backward
-        self._free = net.params.keys() - net.frozen - inputs.keys()
+        self._free = net.params.keys() - net.frozen - net.fixed - inputs.keys()
 
     @property
     def losses(self) -> dict[str, float]:
@@ -98,6 +98,11 @@ class NetRun:
         seeds = self._read_seeds(self._loss_seeds() if seeds is None else seeds)
         free = self._free if params else set()
         asked = [name for name in listed(wrt) if self.blobs[name]]
+        for name in self.net.fixed.intersection(asked):
+            raise GraphError(
+                f"{name!r} serves as a constant, such as a divisor or a mask, so its gradient "
+                "cannot be computed."
+            )
         steps = plan_backward(self.nodes, seeds, {*free, *asked})
 
         self.gradients, gradients = None, {}

@@ -34,7 +34,10 @@ def test_an_interrupted_run_resumes_to_the_weights_of_an_unbroken_one(
 
     monkeypatch.setattr(Trainer, "step", interrupted)
     status, output = run("train", "convnet", *small, "--steps", 7, "--save", "broken")
-    assert (status, "Stopped at step 3. Go on with --resume broken" in output) == (130, True)
+    assert (status, "Stopped at step 3. Go on with refimpl train --resume broken" in output) == (
+        130,
+        True,
+    )
     status, output = run("train", "--resume", "broken", *small[:2])
     assert (status, "step 7;" in output) == (0, True)
     assert_same(*(refimpl.Checkpoint.load(name).net.params for name in ("broken", "whole")))
@@ -45,6 +48,7 @@ def test_a_run_that_diverges_fails_and_keeps_its_last_good_checkpoint(run, small
     status, output = run("train", "deep_tanh", *small, *flags)
     assert (status, "Try a smaller --lr" in output) == (1, True)
     assert refimpl.Checkpoint.load("run").net.steps == 0
+    assert run("train", "two-heads", *small, "--lr", 1e39, "--steps", 1)[0] == 1
 
 
 def test_mistakes_lose_nothing(run, small, tmp_path):
@@ -62,6 +66,7 @@ def test_mistakes_lose_nothing(run, small, tmp_path):
         (["--resume", "run"], "trained on other images"),
         (["lenet", "--resume", "run", *small], "its model is two-heads, and cannot become lenet"),
         (["--resume", "run", *small, "--seed", 4], "its seed is 0"),
+        (["--resume", "run", *small, "--steps", 0], "it is at step 1, past --steps 0"),
         (["--resume", "none"], "none: cannot be read"),
     ]:
         status, output = run("train", *arguments)

@@ -1,6 +1,7 @@
 """What each rank runs: python -m tests.mpi.ranks SCENARIO FOLDER"""
 
 import sys
+from pathlib import Path
 
 import numpy as np
 
@@ -25,6 +26,14 @@ def shard(step, cuts, rank):
 
 def optimizer_of(net):
     return refimpl.SGD(net, 0.01, momentum=0.9, weight_decay=0.01)
+
+
+def penalized():
+    """With a loss that no sample enters, and a mean that leaves an axis."""
+    net = tangled()[0]
+    net.add("penalty", layers.Mul(), "w", "w", loss_weight=0.1)
+    net.add("mean", layers.Mean(0), "square", loss_weight=0.2)
+    return net
 
 
 def two_heads(ranks):
@@ -61,7 +70,11 @@ def main(scenario, folder):
         events, backward = [], refimpl.Run.backward
         refimpl.Run.backward = lambda *a, **k: events.append("backward") or backward(*a, **k)
         nets = {"heads": two_heads([1]), "statistics": stateful()[0], "far": two_heads([5])}
-        net = nets.get(scenario, tangled()[0])
+        net = nets.get(scenario, penalized())
+        if scenario == "sum-of-means":
+            net.add("total", layers.Add(), "surprise", "distance", loss_weight=1)
+        if scenario == "exit" and comm.rank:
+            sys.exit("no data")
         if comm.rank:  # rank 0's must win
             net.params = {name: value + 1 for name, value in net.params.items()}
         team = DataParallel(optimizer_of(net), Recording(comm, events))
@@ -75,6 +88,7 @@ def main(scenario, folder):
                 raise KeyError("the user's own bug")
             losses.append(team.step(inputs))
         np.savez(f"{folder}/{comm.rank}.npz", losses=losses, events=events, **net.params)
+    Path(folder, f"{comm.rank}.done").touch()
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import pytest
 
 import refimpl
 from refimpl.training import Data, Recipe, Trainer
-from tests.net.nets import stateful, tangled
+from tests.net.nets import stateful
 
 from . import ranks
 
@@ -39,7 +39,7 @@ def assert_weights(found, net):
 @pytest.mark.parametrize("count", [2, 3])
 def test_unequal_shards_give_the_weights_of_the_joint_batch(count, tmp_path):
     """With a mean over samples, a mean over the labels that are kept, and a sum."""
-    net, losses = tangled()[0], []
+    net, losses = ranks.penalized(), []
     sgd = ranks.optimizer_of(net)
     for step in range(ranks.STEPS):
         run = net.forward(ranks.batch(step))
@@ -51,7 +51,7 @@ def test_unequal_shards_give_the_weights_of_the_joint_batch(count, tmp_path):
         assert_weights(each, net)
         np.testing.assert_allclose(each["losses"], losses, rtol=1e-12)
     # The head's sum is under way before the layers below it go backward.
-    assert list(found[0]["events"][:5]) == ["backward"] * 3 + ["sum", "backward"]
+    assert list(found[0]["events"][:7]) == ["backward"] * 5 + ["sum", "backward"]
 
 
 def test_a_bypassed_head_equals_the_same_sums_in_one_process(tmp_path):
@@ -79,12 +79,15 @@ def test_running_means_are_those_of_the_joint_batch(tmp_path):
     [
         ("bad-label", "error on rank 1: node 'surprise'"),
         ("own-error", "the user's own bug"),
+        ("exit", "error on rank 1: SystemExit('no data')"),
+        ("sum-of-means", "node 'total' reads"),
         ("far", "node 'b1' is limited to ranks [5], but the job has 2"),
     ],
 )
 def test_an_error_on_one_rank_ends_the_job(scenario, message, tmp_path):
     job = mpirun(2, "tests.mpi.ranks", scenario, tmp_path)
     assert (job.returncode != 0, message in job.stderr) == (True, True), job.stderr
+    assert ("Traceback" in job.stderr, list(tmp_path.iterdir())) == (scenario == "own-error", [])
 
 
 @pytest.mark.parametrize("model", ["lenet", "sequences", "heatmap"])

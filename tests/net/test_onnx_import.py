@@ -108,6 +108,17 @@ def ones(*shape):
         (one_node("Conv", [ones(1, 1, 4), ones(1, 1, 2)])[0], r"node 'y' \(Conv\).*2-D images"),
         (one_node("Conv", [ones(1, 3, 4, 4), ones(1, 2, 2, 2)])[0], "node 'y'.*2 input channels"),
         (one_node("Conv", [ones(1, 1, 4, 4)] * 2, strides=[1])[0], "node 'y'.*do not fit"),
+        (
+            one_node(
+                "MaxPool",
+                [ones(1, 1, 5, 5)],
+                kernel_shape=[2, 2],
+                strides=[2, 2],
+                auto_pad="VALID",
+                ceil_mode=1,
+            )[0],
+            "frameworks disagree",
+        ),
         (one_node("Div", [ones(2), ones(2)])[0], "divides by activations"),
         (one_node("Cast", [ones(2)], to=7)[0], "casts activations from float32 to int64"),
         (one_node("Concat", [ones(2)])[0], "damaged.*axis"),
@@ -118,6 +129,16 @@ def ones(*shape):
 def test_it_refuses_and_never_guesses(model, message, tmp_path):
     with pytest.raises(refimpl.RefimplError, match=f"(?s)model.onnx: .*{message}"):
         refimpl.load_onnx(save(model, tmp_path))
+
+
+def test_a_divisor_gives_no_gradient_rather_than_part_of_one(tmp_path):
+    nodes = [make_node("Div", ["x", "t"], ["z"]), make_node("Add", ["z", "t"], ["y"])]
+    net = refimpl.load_onnx(save(graph_of(nodes, {"x": (2,)}, {"t": 2 * ones(2)}), tmp_path))
+    run = net.forward({"x": ones(2)})
+    run.backward({"y": ones(2)}, wrt=["x"])
+    assert (run.blobs["x"].diff.tolist(), run.blobs["t"].diff) == ([0.5, 0.5], None)
+    with pytest.raises(refimpl.RefimplError, match="'t' serves as a constant"):
+        run.backward({"y": ones(2)}, wrt=["t"])
 
 
 def test_a_huge_constant_is_refused_before_it_is_made(tmp_path):

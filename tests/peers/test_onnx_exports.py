@@ -53,6 +53,24 @@ def test_pretrained_resnet18_matches_in_scores_and_all_gradients(tmp_path):
     compare(net, model, both, 1e-10)
 
 
+def test_equal_weights_of_a_fresh_net_stay_apart(tmp_path):
+    torch.manual_seed(0)
+    stages = [m for _ in range(2) for m in (nn.Conv2d(3, 3, 1), nn.BatchNorm2d(3), nn.Tanh())]
+    model, x = nn.Sequential(*stages).eval(), torch.randn(2, 3, 4, 4).numpy()
+    net = refimpl.load_onnx(resnet.export(model, x, tmp_path / "model.onnx"))
+    compare(net, model, x, 1e-4)
+    assert set(net.params) == {name for name in model.state_dict() if "num_batches" not in name}
+
+
+def test_plain_numbers_are_not_weights(tmp_path):
+    class Scaled(nn.Linear):
+        def forward(self, x):
+            return (super().forward(x) * 0.5 + 1.5) / 3 - 2
+
+    path = resnet.export(Scaled(3, 2).eval(), np.ones((2, 3), "f"), tmp_path / "model.onnx", True)
+    assert sorted(refimpl.load_onnx(path).params) == ["bias", "weight"]
+
+
 class Classifier(nn.Module):
     def __init__(self):
         super().__init__()

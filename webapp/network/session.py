@@ -108,7 +108,7 @@ class Session:
                 if self._upload:
                     budget.check_net(self.net, self.subject.inputs(samples))
                 run = self.net.forward(self.subject.inputs(samples), "numpy")
-                run.backward(wrt=self.net.inputs)
+                run.backward(wrt=set(self.net.inputs) - self.net.fixed)
             self._survey = key, survey(run, self.subject.recipe, samples)
         return self._survey[1]
 
@@ -137,11 +137,11 @@ class Session:
         seeds = {blob: seed.reshape(output.shape)}
 
         image = next((name for name, a in inputs.items() if is_float(a.dtype)), None)
-        run.backward(seeds, wrt=net.inputs, params=not losses)
+        run.backward(seeds, wrt=set(net.inputs) - net.fixed, params=not losses)
         saliency = run.blobs[image].diff if image else None
         if losses:
             if self.subject.recipe and output.ndim == 2 and not is_garment(picture):
                 # Such a picture has no label, so its loss is that of the chosen class.
                 run = net.forward(inputs | {"label": [target]}, "numpy", training=False)
-            run.backward(wrt=net.inputs)
+            run.backward(wrt=set(net.inputs) - net.fixed)
         return Look(run, image, scores, target, saliency)

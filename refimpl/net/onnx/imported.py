@@ -77,7 +77,7 @@ class ImportedNet(Net):
         same = {name for name in self.nodes if self.translated.get(name) == fresh.get(name)}
         self.nodes = {n: self.nodes[n] if n in same else node for n, node in fresh.items()} | added
         self.translated = fresh
-        self.frozen |= translation.fixed & self.params.keys()
+        self.fixed = {n for n in translation.fixed if n in given and is_float(given[n].dtype)}
         needed = {*self.outputs, *(blob for node in fresh.values() for blob in node.reads)}
         self._constants = {
             name: array

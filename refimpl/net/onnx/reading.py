@@ -10,6 +10,7 @@ from refimpl.core import Array, BackendError, RefimplError
 from refimpl.core.arrays import is_float
 
 from ..errors import ModelFileError, UnsupportedError
+from .exporters import undo_pytorch
 from .model import Declared, Model, Operator
 from .support import check_support, used_as_constants
 
@@ -73,8 +74,10 @@ def _convert(onnx: Any, proto: Any) -> tuple[Model, dict[str, Array]]:
             operators.append(operator)
     inputs = [_declared(onnx, each) for each in graph.input if each.name not in stored]
     model = Model(opset, inputs, [each.name for each in graph.output], operators, constants)
+    if proto.producer_name == "pytorch":
+        model, weights = undo_pytorch(model, weights)
     for name in used_as_constants(model, [n for n, array in weights.items() if array.size == 1]):
-        constants[name] = weights.pop(name)
+        model.constants[name] = weights.pop(name)
     check_support(model, weights)
     _check_versions(onnx, proto, opset)
     return model, weights

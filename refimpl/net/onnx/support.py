@@ -49,7 +49,12 @@ def check_support(model: Model, weights: Collection[str]) -> None:
             f"\n  {problem}: node {names[0]!r}" + f" and {len(names) - 1} more" * (len(names) > 1)
             for problem, names in sorted(lacking.items())
         )
-        raise UnsupportedError(f"our layers do not cover these unsupported operators:{listed}")
+        # Before opset 20, GELU and LayerNorm may be spelt out in operators such as these.
+        spelt_out = model.opset < 20 and any(each.startswith(("Erf", "Pow")) for each in lacking)
+        hint = " (an export with opset 20 may not need them)" * spelt_out
+        raise UnsupportedError(
+            f"our layers do not cover these unsupported operators{hint}:{listed}"
+        )
     for name in set(model.outputs) - written:
         raise ModelFileError(f"its output {name!r} is written by no node.")
 

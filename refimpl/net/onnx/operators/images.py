@@ -138,6 +138,12 @@ def conv_transpose(
     return t.add(layers.Add(), y, t.reshape(bias, (-1, 1, 1))) if bias else y
 
 
+def rounds_up(axes: list[Axis], ceil_mode: int, auto_pad: str) -> bool:
+    if ceil_mode and auto_pad != "NOTSET" and any(a.count(True) != a.count(False) for a in axes):
+        raise UnsupportedError(f"frameworks disagree on its size, with ceil_mode and {auto_pad}.")
+    return bool(ceil_mode)
+
+
 def as_our_pooling(axes: list[Axis]) -> bool:
     return even(axes) and all(axis.before < axis.kernel for axis in axes)
 
@@ -148,7 +154,7 @@ def max_pool(
     pads: Any = None, auto_pad: str = "NOTSET", ceil_mode: int = 0, storage_order: int = 0,
 ) -> str:  # fmt: skip
     axes = axes_of(t, x, kernel_shape, strides, dilations, pads, auto_pad)
-    ceil = bool(ceil_mode) and auto_pad == "NOTSET"
+    ceil = rounds_up(axes, ceil_mode, auto_pad)
     options = pairs(axes, "kernel_size", "stride", "dilation")
     if as_our_pooling(axes):
         return t.add(layers.MaxPool2d(ceil_mode=ceil, **options, **pairs(axes, "padding")), x)
@@ -162,7 +168,7 @@ def average_pool(
     pads: Any = None, auto_pad: str = "NOTSET", ceil_mode: int = 0, count_include_pad: int = 0,
 ) -> str:  # fmt: skip
     axes = axes_of(t, x, kernel_shape, strides, dilations, pads, auto_pad)
-    ceil, with_padding = bool(ceil_mode) and auto_pad == "NOTSET", bool(count_include_pad)
+    ceil, with_padding = rounds_up(axes, ceil_mode, auto_pad), bool(count_include_pad)
     if as_our_pooling(axes) and all(axis.dilation == 1 for axis in axes):
         options = pairs(axes, "kernel_size", "stride", "padding")
         return t.add(layers.AvgPool2d(ceil_mode=ceil, count_include_pad=with_padding, **options), x)
