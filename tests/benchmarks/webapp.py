@@ -20,6 +20,7 @@ import numpy as np
 import refimpl
 from tests.support.chromium import PROJECTOR, chromium, figure, visit
 from tests.support.server import serving
+from webapp.network import budget
 
 PAGES = (
     "Conv2d?input=random", "Conv2d?input=boot", "LSTM?input=random", "MultiStageCRF?input=astronaut",
@@ -165,11 +166,19 @@ async def load_parts(lesson, client, layer, query, source):
         await lesson.ask(client, "versions", f"/layers/{layer}/versions?{query}")
 
 
+async def train(lesson, client):
+    """As the network page does while it runs: it asks again as soon as it has an answer."""
+    await lesson.ask(client, "page", "/network?model=lenet")
+    while lesson.running:
+        url = f"/api/network/view?model=lenet&step={budget.MOST_STEPS}"
+        await lesson.ask(client, "training", url, "POST")
+
+
 async def student(lesson, number):
     rng = random.Random(number)
     async with httpx.AsyncClient(base_url=lesson.address, timeout=120, verify=False) as client:
         await asyncio.sleep(rng.uniform(0, 5))
-        await explore(lesson, client, rng)
+        await (explore(lesson, client, rng) if number else train(lesson, client))
 
 
 def time_a_class(address):

@@ -125,8 +125,10 @@ def test_the_options_of_a_case_file_are_checked_before_it_is_planned(client, tmp
 def test_a_large_case_is_sliced_and_says_what_it_cannot_do(app, client):
     client.get("/api/layers")
     rng = np.random.default_rng(0)
-    x, weight = rng.normal(size=(1, 64, 56, 56)), rng.normal(size=(64, 64, 3, 3))
-    case = refimpl.Case(layers.Conv2d(padding=1), (x, weight), (x,), source="conv of a network")
+    x, weight = rng.normal(size=(1, 64, 56, 56)), rng.normal(size=(64, 64, 3, 1))
+    case = refimpl.Case(
+        layers.Conv2d(padding=(1, 0)), (x, weight), (x,), source="conv of a network"
+    )
     url = open_case(Visitor(client.cookies[COOKIE], app.state.store), case)
 
     page = client.get(f"{url}&cell=x[0,41,5,5]&slice=weight[63,9,0,0]")
@@ -137,8 +139,12 @@ def test_a_large_case_is_sliced_and_says_what_it_cannot_do(app, client):
     assert 'data-slice="x[0,44,0,0]"' in page.text
 
     answer = ask(client, url, "cell", cell="y[0,60,1,1]").json()
-    assert answer["value"] == pytest.approx(np.sum(x[0, :, :3, :3] * weight[60]))
+    assert answer["value"] == pytest.approx(np.sum(x[0, :, :3, 1:2] * weight[60]))
     assert "Not traced" in answer["html"]
+    assert "sampled. 18 of 200,704 elements agree" in part(client, url, "check").text
+    corner = arrays(client.get(f"{url}&corner=yes"))["input.0"]
+    np.testing.assert_array_equal(corner, x[tuple(map(slice, corner.shape))])
+    assert ask(client, f"{url}&corner=yes", "cell", cell="y[0,0,1,1]").json()["lines"]
     assert "Use the numpy backend" in problem(client.get(f"{url}&backend=loops"))
     assert "Download the case file" in problem(
         client.get(url.replace("/layers/Conv2d", "/api/layers/Conv2d/run"))

@@ -12,6 +12,7 @@ from refimpl.core.arrays import is_float
 from refimpl.core.backends import choose
 from refimpl.core.draw import draw_case
 from refimpl.core.errors import about
+from refimpl.net.check import _halved
 
 from .. import limits
 from ..tables import read_nested, read_number
@@ -38,8 +39,10 @@ def prepare(settings: Settings) -> Prepared:
     if settings.case:
         case, source = settings.case, ""
         layer = type(case.layer)(**case.layer.options | dict(settings.options))
-        if layer != case.layer or settings.edits:  # its results are then of something else
+        if layer != case.layer or settings.edits or settings.corner:
+            # The results that came with it are then of something else.
             case = replace(case, layer=layer, outputs=(), grad_inputs=())
+        case = _corner(case) if settings.corner else case
     else:
         case, source = _draw(settings)
         if settings.input not in ("", source):
@@ -63,6 +66,21 @@ def prepare(settings: Settings) -> Prepared:
     upstream = _edited(upstream, given, upstream_edits, notes)
     case = replace(case, inputs=tuple(inputs), grad_outputs=tuple(upstream))
     return Prepared(case, source, operations, tuple(notes))
+
+
+def _corner(case: Case) -> Case:
+    """The case with its long axes halved, until a trace of it is quick."""
+    layer, inputs = case.layer, list(case.inputs)
+    while limits.check_work(layer, inputs) > limits.TRACE_STEPS // 3:
+        if not (smaller := _halved(layer, inputs)):
+            break
+        inputs = smaller
+    outputs = layer.forward(*inputs, backend="numpy").outputs
+    upstream = tuple(
+        g if g is None or g.ndim != y.ndim else g[tuple(map(slice, y.shape))]
+        for g, y in zip(case.grad_outputs, outputs, strict=False)
+    )
+    return replace(case, inputs=tuple(inputs), grad_outputs=upstream)
 
 
 def _draw(settings: Settings) -> tuple[Case, str]:

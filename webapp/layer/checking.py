@@ -7,11 +7,12 @@ import numpy as np
 
 from refimpl import Report, check_layer
 from refimpl.gradcheck.report import GradientReport
+from refimpl.gradcheck.spots import spot_check
 
 from .arrays import Shown, find_array, gradient_of
 from .cases import COMFORTABLE
 from .grids import BLANK, KINK, UNSURE, WRONG, Grid, Slices, grid, largest, marks_of
-from .inspection import Inspection, quickest_backend
+from .inspection import LARGE, Inspection, quickest_backend
 
 CHECK_SECONDS = 15
 _FULL_CHECK_SECONDS = 1.5  # of forward passes, for one input
@@ -73,6 +74,12 @@ def _check_quickly(found: Inspection) -> Report:
 def _check(found: Inspection, backend: str) -> Report:
     """Element by element, so that the maps are whole, unless the layer is too slow for that."""
     layer, case = found.run.layer, found.case
+    if found.elements > LARGE and (gradients := found.group("grad_input")):
+        positions = [each.position for each in gradients]
+        if report := spot_check(
+            replace(case, layer=layer), positions, backend, found.settings.seed
+        ):
+            return report
     one_pass = min(
         timeit.repeat(lambda: layer.forward(*case.inputs, backend=backend), number=1, repeat=3)
     )

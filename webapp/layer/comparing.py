@@ -77,8 +77,7 @@ def compare(found: Inspection, asked: str, slices: Slices) -> Comparison:
 def beside_the_reference(found: Inspection, slices: Slices) -> list[Difference]:
     """The results that came in the case file, or else those of a faulty forward pass."""
     case = found.case
-    theirs = _by_key(case.outputs, case.grad_inputs)
-    title = "the file"
+    theirs, title = results_in_file(found), "the file"
     if not theirs:
         theirs, title = _by_key(found.run.outputs, ()), "with the bug"
     given = [each.array for each in found.group("input") if each.kind in ("float", "statistic")]
@@ -93,10 +92,13 @@ def beside_the_reference(found: Inspection, slices: Slices) -> list[Difference]:
     return sorted(differences, key=lambda each: not each.wrong)
 
 
+def results_in_file(found: Inspection) -> dict[str, Array]:
+    return _by_key(found.case.outputs, found.case.grad_inputs)
+
+
 def has_rival(found: Inspection) -> bool:
     fault = found.settings.fault
-    in_file = _by_key(found.case.outputs, found.case.grad_inputs)
-    return bool(in_file or (fault and fault.direction == "forward"))
+    return bool(results_in_file(found) or (fault and fault.direction == "forward"))
 
 
 def _difference(

@@ -11,6 +11,7 @@ import numpy as np
 from refimpl.core.usercode import is_users
 
 from .arrays import Shown
+from .comparing import results_in_file
 from .inspection import Inspection
 
 _MOST_LITERALS = 6_000  # A script with more numbers loads them from the case file.
@@ -19,7 +20,7 @@ _MOST_LITERALS = 6_000  # A script with more numbers loads them from the case fi
 def case_file(found: Inspection) -> bytes:
     """With the results that came with it, or else with those of the page."""
     case = found.case
-    if not any(each is not None for each in (*case.outputs, *case.grad_inputs)):
+    if not results_in_file(found):
         source = f"refimpl's web app, on {found.run.backend}"
         case = replace(
             case, outputs=found.run.outputs, grad_inputs=found.gradients, source=source,

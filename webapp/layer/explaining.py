@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from ..markup import short_path
 from ..rendering import fragment
 from ..work import explained
 from .arrays import Index, Shown, cell_name, find_cell, gaps_between, index_of_largest
+from .comparing import results_in_file
 from .grids import BLANK, Slices, grid, largest, marks_of
 from .inspection import TRACE, Inspection
 from .slopes import Number, numbers
@@ -64,10 +65,12 @@ def traced(found: Inspection) -> Traced:
 def first_cell(found: Inspection) -> str:
     """What is explained before the first click: a gradient that is not 0, with few terms.
 
-    With a planted fault, it is the cell that the fault changes most.
+    With a planted fault, or another backend's results, it is the cell that is furthest out.
     """
-    if found.settings.fault and (changed := found.once("most changed", _most_changed)):
-        return changed
+    if (found.settings.fault or results_in_file(found)) and (
+        furthest := found.once("furthest out", _furthest_out)
+    ):
+        return furthest
     shown = (found.group("grad_input") or found.group("output"))[0]
     array = shown.array
     if not array.size:
@@ -77,11 +80,13 @@ def first_cell(found: Inspection) -> str:
     return cell_name(shown.name, index if array[index] != 0 else index_of_largest(array != 0))
 
 
-def _most_changed(found: Inspection) -> str:
+def _furthest_out(found: Inspection) -> str:
     run = found.case.layer.forward(*found.case.inputs, backend="numpy")
     gradients = run.backward(*found.case.grad_outputs) if found.gradients else ()
+    theirs = results_in_file(found)
     for shown in (*found.group("output"), *found.group("grad_input")):
         right = (run.outputs if shown.group == "output" else gradients)[shown.position]
+        shown = replace(shown, array=theirs.get(shown.key, shown.array))
         if right.shape == shown.array.shape and right.size:
             index = index_of_largest(gaps_between(shown.array, right))
             if _disputed(shown, index, float(right[index])) is not None:
@@ -107,7 +112,8 @@ def click(found: Inspection, cell: str) -> CellInfo:
         else:
             raise InputError(whole.obstacle)
     except RefimplError as error:
-        return info.model_copy(update={"html": fragment("untraced", str(error))})
+        has_corner = bool(whole.steps and found.settings.case and not found.settings.corner)
+        return info.model_copy(update={"html": fragment("untraced", str(error), has_corner)})
     disputed = _disputed(shown, index, explanation.value)
     return info.model_copy(update=_explained(found, explanation, disputed))
 
@@ -151,15 +157,12 @@ def write(found: Inspection, which: str, slices: Slices) -> WriteInfo:
 
 
 def _trace(found: Inspection) -> Traced:
-    steps = found.operations
     try:
-        if steps <= limits.CELL_STEPS:  # or else even the estimate is not worth its time
-            steps = explained(lambda: estimate_work(found.case))
+        steps = explained(lambda: estimate_work(found.case))
         if steps > limits.TRACE_STEPS:
             obstacle = (
                 f"The loops would take about {steps:,} steps on these inputs, and the page "
-                f"traces up to {limits.TRACE_STEPS:,}. The layer's example has the same "
-                "arithmetic on fewer numbers."
+                f"traces up to {limits.TRACE_STEPS:,}."
             )
             return Traced(None, steps, obstacle)
         trace = explained(lambda: Trace(found.case, limits.TRACE_STEPS))

@@ -24,7 +24,7 @@ MOST_EDITS = 200
 
 # These decide the numbers, and those after them only what is shown.
 DEFAULTS = {"input": "", "seed": "0", "backend": "numpy", "fault": ""}
-NUMBERS = (*DEFAULTS, "puzzle", "case", "edit")
+NUMBERS = (*DEFAULTS, "puzzle", "case", "corner", "edit")
 PARAMETERS = (*NUMBERS, "cell", "tab", "nudge", "write", "slice", "compare", "guess")
 
 
@@ -53,6 +53,7 @@ class Settings:
     backend: str = "numpy"
     fault: Fault | None = None
     case: Case | None = None  # in place of a drawn one
+    corner: bool = False  # only as much of that case as can be traced
     edits: tuple[Edit, ...] = ()
 
     @property
@@ -113,6 +114,7 @@ def read_query(
         require(page["backend"]),
         fault,
         case,
+        bool(case and page["corner"]),
         _read_edits(_all(query, "edit"), visitor),
     )
     slices = tuple(_all(query, "slice"))

@@ -9,14 +9,12 @@ from fastapi import Depends, Request
 from ..visitors import CurrentVisitor, Visitor
 from ..work import Cache, Lane, Lanes
 from .grids import Slices, read_slices
-from .inspection import Inspection, inspect
+from .inspection import LARGE, SMALL, Inspection, inspect
 from .puzzles import Puzzle
 from .settings import RANDOM, Settings, View, read_query
 
 T = TypeVar("T")
 Query = list[tuple[str, str]]
-
-SMALL, LARGE = 1_200, 60_000  # elements in all the arrays of a page
 
 
 @dataclass(frozen=True)

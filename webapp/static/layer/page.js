@@ -38,6 +38,7 @@ onClick("slice", async (cell) => {
   await go(sliced);
   findAll("[data-slice]").find((button) => button.ariaLabel === label)?.focus({ preventScroll: true });
 });
+onClick("corner", (corner) => go(query({ corner: corner || null, cell: null, slice: null, write: null })));
 onClick("guess", async (guess) => {
   await go(query({ guess }));
   find("#puzzle :is(a, summary)").focus();
