@@ -115,21 +115,24 @@ def apply(
 
 
 def accumulate(
-    total: Array, step: Callable[[Tile], tuple[Any, Array]], like: Array,
+    total: Array | None, step: Callable[[Tile], tuple[Any, Array] | None], like: Array,
     whole: Axes, cost: float, least: int,
-) -> Array:  # fmt: skip
-    """For chunks that overlap. `step` gets a tile of `like`, and says where to add what."""
+) -> None:  # fmt: skip
+    """For chunks that overlap. `step` gets a tile of `like`, and says where to add what.
 
-    def add(term: tuple[Any, Array]) -> None:
-        view = total[term[0]]
-        view += term[1]
+    What no other tile touches, a step may store by itself. If that is all, `total` is None.
+    """
+
+    def add(term: tuple[Any, Array] | None) -> None:
+        if total is not None and term is not None:
+            view = total[term[0]]
+            view += term[1]
 
     cuts = tiles(like, whole, cost, least)
     if len(cuts) == 1:
         add(step(cuts[0]))
     else:
-        _share(step, add, cuts, like.nbytes * cost)
-    return total
+        _share(step, None if total is None else add, cuts, like.nbytes * cost)
 
 
 def ufunc(function: Any, *arrays: Array) -> Array:

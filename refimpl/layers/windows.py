@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from types import ModuleType
 from typing import Any
 
@@ -93,7 +94,7 @@ class Windows:
             start=(0, self.start[1]),
         )
 
-    @property
+    @cached_property
     def size(self) -> Pair:
         """That of the canvas: large enough for the padding and for every window."""
         rows, columns = (
@@ -134,7 +135,7 @@ class Windows:
     def _in_image(self) -> Any:
         return ..., slice(self.start[0], None), slice(self.start[1], None)
 
-    @property
+    @cached_property
     def _on_canvas(self) -> Any:
         sizes = zip(self.padding, self.image, self.start, strict=True)
         return ..., *(slice(pad, pad + length - start) for pad, length, start in sizes)

@@ -37,7 +37,7 @@ def im2col(xp: ModuleType, image: Array, windows: Windows, groups: int, slabs: i
     if slabs > 1:
         _, line, row, _, cell = strips.strides
         steps = windows.dilation[0] * row, height * line, line, cell
-        return np.lib.stride_tricks.as_strided(strips, shape, steps, writeable=False)
+        return np.ndarray(shape, strips.dtype, buffer=strips, strides=steps)
     if windows.kernel[0] == 1:
         return strips[:, :, windows.slices(0)[0]].reshape(shape)
     cells = xp.empty((channels, *windows.kernel, rows, samples, columns), dtype=image.dtype)

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from refimpl.core import Array, Gradients, Shape, chunks
+from refimpl.core import Array, Gradients, chunks
 
 from ..reductions import is_large, total
 from ..windows import Windows
@@ -24,20 +24,37 @@ Term = tuple[Any, Array]  # an index, and what to add there
 
 def gather(
     xp: ModuleType, image: Array, weight: Array, windows: Windows, groups: int,
-    bias: Array | None = None,
-) -> Array:  # fmt: skip
-    """From the windows of an image to feature maps: weight @ columns."""
-    maps = starting_from(xp, bias, (len(image), len(weight), *windows.count), like=image)
+    bias: Array | None = None, need_maps: bool = True, dmaps: Array | None = None,
+) -> tuple[Array, Array]:  # fmt: skip
+    """The two products of an image's columns, each only if it is wanted.
+
+    maps = weight @ columns + bias, and dweight = dmaps @ columnsᵀ.
+    """
+    maps: Array = dmaps
+    if need_maps:
+        maps = xp.empty((len(image), len(weight), *windows.count), dtype=image.dtype)
     slabs = count_slabs(maps, weight, windows, groups)
-    filters = by_slab(weight, groups, slabs).reshape(slabs, groups, *matrix(weight, groups, slabs))
+    cut = by_slab(weight, groups, slabs)
+    filters = cut.reshape(*cut.shape[:3], math.prod(cut.shape[3:])) if need_maps else None
+    dcut = None if dmaps is None else xp.zeros(cut.shape, dtype=image.dtype)
 
-    def step(in_image: Any, in_maps: Any, band: Windows) -> Term:
-        product, *others = chunks.matmul(filters, im2col(xp, image[in_image], band, groups, slabs))
-        for other in others:
-            product += other
-        return in_maps, one_by_one(product.reshape(side_by_side(maps[in_maps]).shape))
+    def step(in_image: Any, in_maps: Any, band: Windows) -> Term | None:
+        columns = im2col(xp, image[in_image], band, groups, slabs)
+        if need_maps:
+            product, *others = chunks.matmul(filters, columns)
+            for other in others:
+                product += other
+            place = maps[in_maps]
+            product = one_by_one(product.reshape(side_by_side(place).shape))
+            xp.add(product, for_each_pixel(bias), out=place)
+        if dmaps is None:
+            return None
+        rows = as_rows(side_by_side(dmaps[in_maps]), groups)
+        return ..., chunks.matmul(rows, columns.swapaxes(2, 3)).reshape(cut.shape)
 
-    return add_bands(maps, step, maps, weight, windows, groups)
+    add_bands(dcut, step, maps, weight, windows, groups)
+    dweight = None if dcut is None else dcut.transpose(1, 2, 3, 0, 4).reshape(weight.shape)
+    return maps if need_maps else None, dweight
 
 
 def scatter(
@@ -46,39 +63,21 @@ def scatter(
 ) -> Array:  # fmt: skip
     """From feature maps back to an image, whose columns are weightᵀ @ maps."""
     stamps, channels = as_rows(weight, groups).swapaxes(1, 2), groups * weight.shape[1]
-    image = starting_from(xp, bias, (len(maps), channels, *windows.image), like=maps)
+    image = xp.empty((len(maps), channels, *windows.image), dtype=maps.dtype)
+    image[...] = for_each_pixel(bias)
 
     def step(in_image: Any, in_maps: Any, band: Windows) -> Term:
         part = side_by_side(maps[in_maps])
         cells = chunks.matmul(stamps, as_rows(part, groups))
         return in_image, col2im(xp, cells.reshape(channels, *band.kernel, *part.shape[1:]), band)
 
-    return add_bands(image, step, maps, weight, windows, groups)
-
-
-def correlate(
-    xp: ModuleType, image: Array, maps: Array, weight: Array, windows: Windows, groups: int
-) -> Array:
-    """The gradient of the weight that links this image to these maps: maps @ columnsᵀ."""
-    slabs = count_slabs(maps, weight, windows, groups)
-    dslabs = xp.zeros(by_slab(weight, groups, slabs).shape, dtype=maps.dtype)
-
-    def step(in_image: Any, in_maps: Any, band: Windows) -> Term:
-        rows = as_rows(side_by_side(maps[in_maps]), groups)
-        columns = im2col(xp, image[in_image], band, groups, slabs)
-        return ..., chunks.matmul(rows, columns.swapaxes(2, 3)).reshape(dslabs.shape)
-
-    add_bands(dslabs, step, maps, weight, windows, groups)
-    return dslabs.transpose(1, 2, 3, 0, 4).reshape(weight.shape)
+    add_bands(image, step, maps, weight, windows, groups)
+    return image
 
 
 def as_rows(a: Array, groups: int) -> Array:
     """One row for each filter or feature map: (groups, a group's filters, all the rest)."""
-    return a.reshape(groups, *matrix(a, groups))
-
-
-def matrix(a: Array, groups: int, slabs: int = 1) -> Shape:
-    return len(a) // groups, math.prod(a.shape[1:]) // slabs
+    return a.reshape(groups, len(a) // groups, math.prod(a.shape[1:]))
 
 
 def by_slab(weight: Array, groups: int, slabs: int) -> Array:
@@ -96,23 +95,21 @@ def count_slabs(maps: Array, weight: Array, windows: Windows, groups: int) -> in
     return rows if is_large(maps) and windows.stride[0] == 1 and worthwhile else 1
 
 
-def starting_from(xp: ModuleType, bias: Array | None, shape: Shape, like: Array) -> Array:
-    """Images that hold only the bias, which has a value for each channel or for each pixel."""
-    images = xp.empty(shape, dtype=like.dtype)
-    images[...] = 0 if bias is None else bias[:, None, None] if bias.ndim == 1 else bias
-    return images
+def for_each_pixel(bias: Array | None) -> Array:
+    """The bias, which has a value for each channel or for each pixel, ready to broadcast."""
+    return 0 if bias is None else bias[:, None, None] if bias.ndim == 1 else bias
 
 
 def add_bands(
-    result: Array, step: Callable[[Any, Any, Windows], Term],
+    result: Array | None, step: Callable[[Any, Any, Windows], Term | None],
     maps: Array, weight: Array, windows: Windows, groups: int,
-) -> Array:  # fmt: skip
+) -> None:  # fmt: skip
     """The columns of a whole batch would be huge. So take some samples, or a band of one.
 
     `step` gets that part's index in the image and in the maps, and its windows.
     """
 
-    def locate(tile: chunks.Tile) -> Term:
+    def locate(tile: chunks.Tile) -> Term | None:
         samples, channels, rows, _ = tile
         strip, band = windows.band(rows)
         return step((samples, channels, strip), tile, band)
@@ -121,13 +118,13 @@ def add_bands(
     filters, column = len(weight), groups * math.prod(weight.shape[1:])
     cost = (filters + column + 1) / max(filters, 1)
     least = filters * 2 * chunks.NARROWEST_MATRIX
-    return chunks.accumulate(result, locate, maps, whole=(1, 3), cost=cost, least=least)
+    chunks.accumulate(result, locate, maps, whole=(1, 3), cost=cost, least=least)
 
 
 def conv_forward(
     xp: ModuleType, x: Array, weight: Array, bias: Array | None, windows: Windows, groups: int
 ) -> Array:
-    return gather(xp, x, weight, windows, groups, bias)
+    return gather(xp, x, weight, windows, groups, bias)[0]
 
 
 def conv_backward(
@@ -135,7 +132,9 @@ def conv_backward(
     need_dx: bool, need_dweight: bool, need_dbias: bool, windows: Windows, groups: int,
 ) -> Gradients:  # fmt: skip
     dx = scatter(xp, dy, weight, windows, groups) if need_dx else None
-    dweight = correlate(xp, x, dy, weight, windows, groups) if need_dweight else None
+    dweight = None
+    if need_dweight:
+        _, dweight = gather(xp, x, weight, windows, groups, need_maps=False, dmaps=dy)
     dbias = total(dy, (0, 2, 3)) if need_dbias else None
     return dx, dweight, dbias
 
@@ -150,9 +149,10 @@ def conv_transpose_backward(
     xp: ModuleType, x: Array, weight: Array, bias: Array | None, dy: Array,
     need_dx: bool, need_dweight: bool, need_dbias: bool, windows: Windows, groups: int,
 ) -> Gradients:  # fmt: skip
-    dx = gather(xp, dy, weight, windows, groups) if need_dx else None
-    dweight = correlate(xp, dy, x, weight, windows, groups) if need_dweight else None
-    dbias = None
+    dx = dweight = dbias = None
+    if need_dx or need_dweight:
+        dmaps = x if need_dweight else None
+        dx, dweight = gather(xp, dy, weight, windows, groups, need_maps=need_dx, dmaps=dmaps)
     if need_dbias and bias is not None:
         dbias = total(dy, (0, 2, 3) if bias.ndim == 1 else 0)
     return dx, dweight, dbias

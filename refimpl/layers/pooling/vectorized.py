@@ -131,16 +131,19 @@ def avg_pool_backward(
 ) -> Array:
     count = divisors(xp, dy, windows, count_include_pad)
 
-    def spread(dy: Array) -> Array:
+    def spread(dx: Array, dy: Array) -> None:
         share = dy / count
         dstrips = xp.zeros((*dy.shape[:3], windows.size[1]), dtype=dy.dtype)
         windows.put_back(dstrips, [share] * windows.kernel[1], axis=1)
-        dcanvas = windows.canvas(xp, dy)
+        dx[...] = 0
+        dcanvas = windows.pad(xp, dx)
         columns = dstrips.swapaxes(2, 3)
         windows.put_back(dcanvas.swapaxes(2, 3), [columns] * windows.kernel[0], axis=0)
-        return windows.crop(xp, dcanvas)
+        dx[...] = windows.crop(xp, dcanvas)
 
-    return chunks.apply(spread, dy, whole=PLANE, cost=math.prod(windows.size) / count.size)
+    dx = xp.empty((*dy.shape[:2], *windows.image), dtype=dy.dtype)
+    chunks.apply(spread, dx, dy, whole=PLANE)
+    return dx
 
 
 def global_avg_pool_forward(xp: ModuleType, x: Array) -> Array:
