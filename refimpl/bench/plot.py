@@ -7,11 +7,12 @@ from html import escape
 from refimpl.figures.heatmaps import FONT, INK
 
 from .measuring import CHANNELS_LAST
-from .report import Row, rows_of
+from .report import Row, rows_of, setting
 from .suites import Results
 
 WIDTH, LEFT, RIGHT, LINE = 900, 420, 870, 18
 BLUE, ORANGE, GRID = "#0072b2", "#d55e00", "#dfe2e8"
+MIDDLE = 'text-anchor="middle"'
 Point = tuple[float, bool]  # a value, and whether it is against channels-last
 
 
@@ -68,14 +69,10 @@ def _heading(compared: bool, rows: Sequence[Row]) -> Iterator[str]:
         12, 26, f"Time of forward plus backward, {what}", 'font-size="16" font-weight="600"'
     )
     for row in rows[:1]:
-        threads = f"{row.threads} thread{'s' * (row.threads > 1)}"
-        yield _text(12, 50, f"Backend {row.contender}, {row.dtype}, {threads}")
+        yield _text(12, 50, f"Backend {row.contender}, {setting(row.dtype, row.threads)}")
     for i, layout in enumerate(("PyTorch in NCHW", "PyTorch in channels-last") if compared else ()):
         yield _dot(LEFT + 190 * i, 46, hollow=bool(i))
         yield _text(LEFT + 190 * i + 10, 50, f"against {layout}")
-
-
-MIDDLE = 'text-anchor="middle"'
 
 
 def _text(x: float, y: float, text: str, style: str = "") -> str:

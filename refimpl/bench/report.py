@@ -77,11 +77,11 @@ def markdown(results: Results) -> str:
     parts = [
         "## Results",
         f"{machine['cpu']}, {machine['system']}. Python {machine['python']}. "
-        f"NumPy {machine['numpy']}, on {machine['blas']}.\n{peer}.",
+        f"NumPy {machine['numpy']}, on {machine['blas']}.\n{peer}.\n"
+        "Times are in ms, and memory is in MB.",
     ]
     for suite, found in results.suites:
-        setting = _setting(suite.dtypes[0], suite.threads[0])
-        parts += [f"### {suite.title}", f"{setting}. Times are in ms, and memory is in MB."]
+        parts += [f"### {suite.title}", f"In {setting(suite.dtypes[0], suite.threads[0])}."]
         parts.append(_table(suite, rows_of(suite, found)))
     parts += [
         f"WRONG, and so not timed: {m.workload}, on {m.contender} in {m.dtype}. "
@@ -121,7 +121,7 @@ def _table(suite: Suite, rows: Sequence[Row]) -> str:
             return f"{there(row).time()} ({ratio})" if ratio else there(row).time()
 
         mean = _ratio(geometric_mean([there(row).ratio() for row in rows]))
-        add(_setting(dtype, threads), cell, mean and f"({mean})")
+        add(setting(dtype, threads), cell, mean and f"({mean})")
 
     for backend in suite.backends:
         add_times(backend, backend)
@@ -130,7 +130,9 @@ def _table(suite: Suite, rows: Sequence[Row]) -> str:
     add_times(PYTORCH, "PyTorch")
     if len(suite.batches) == len(suite.backends) == 1:
         add_ratios("Ratio", Row.ratio)
-        add_ratios("To channels-last", lambda row: row.ratio(CHANNELS_LAST))
+        # Where there are no channels, that layout is the same one.
+        mean = geometric_mean([row.ratio(CHANNELS_LAST) or row.ratio() for row in rows])
+        add("To channels-last", lambda row: _ratio(row.ratio(CHANNELS_LAST)), _ratio(mean))
         add("Peak", lambda row: row.megabytes("peak_bytes"))
         add("PyTorch's peak", lambda row: row.of(PYTORCH).megabytes("peak_bytes"))
     for dtype, threads in list(product(suite.dtypes, suite.threads))[1:]:
@@ -152,7 +154,7 @@ def _aligned(columns: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in zip(*padded, strict=True))
 
 
-def _setting(dtype: str, threads: int) -> str:
+def setting(dtype: str, threads: int) -> str:
     return f"{dtype}, {threads} thread{'s' * (threads > 1)}"
 
 

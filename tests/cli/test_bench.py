@@ -109,7 +109,7 @@ def test_ratios_their_mean_and_their_dots_come_from_the_median_times():
     results = suites.Results(json.loads(SAMPLE.read_text())["machine"], [(suite, found)])
     rows = table(report.markdown(results))
     assert [row["Ratio"] for row in rows] == ["0.50", "4.00", "0.06", "0.50"]
-    assert [row["To channels-last"] for row in rows] == ["4.00", "", "", "4.00"]
+    assert [row["To channels-last"] for row in rows] == ["4.00", "", "", "1.00"]
     dots = ElementTree.fromstring(svg(results)).findall("{*}circle")[2:]  # after the legend's
     four, half, four_again, sixteenth = (float(dot.get("cx")) for dot in dots)
     assert four == four_again

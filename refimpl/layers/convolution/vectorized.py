@@ -114,9 +114,10 @@ def add_bands(
         strip, band = windows.band(rows)
         return step((samples, channels, strip), tile, band)
 
-    # Each window has a value in every map, and a column. BLAS likes many columns at once.
+    # Each window has a value in every map, and a column. BLAS likes many columns at once, so the
+    # chunks are twice the usual size.
     filters, column = len(weight), groups * math.prod(weight.shape[1:])
-    cost = (filters + column + 1) / max(filters, 1)
+    cost = (filters + column + 1) / max(filters, 1) / 2
     least = filters * 2 * chunks.NARROWEST_MATRIX
     chunks.accumulate(result, locate, maps, whole=(1, 3), cost=cost, least=least)
 
