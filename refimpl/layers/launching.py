@@ -1,6 +1,6 @@
 """What the gpu.py of several families share: the structs of the headers, and long sums."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
 
@@ -11,7 +11,8 @@ from .windows import Windows
 
 launch = Kernels(Path(__file__).with_name("sums.cu")).launch
 
-STEPS = 32  # the values of a slice that each thread takes
+STEPS = 32  # the values of a slice that each thread takes: few enough to stay in the cache
+ENOUGH_THREADS = 2**20  # to fill a large GPU a few times over
 
 
 @dataclass(frozen=True)
@@ -57,15 +58,15 @@ class Slices:
     span: int
 
     @classmethod
-    def of(cls, view: Shape) -> "Slices":
-        """With few positions and many channels, a slice is one thread's, as in `line_team`."""
+    def of(cls, view: Shape, steps: int = 0) -> "Slices":
         samples, channels, positions = view
-        team = 1 if positions < 16 <= channels else min(team_for(samples * positions), BLOCK)
-        return cls(channels, positions, samples * positions, team * STEPS)
+        whole = cls(channels, positions, samples * positions, span=0)
+        return replace(whole, span=whole.team * max(steps, STEPS))
 
     @property
     def team(self) -> int:
-        return self.span // STEPS
+        """With few positions and many channels, a slice is one thread's, as in `line_team`."""
+        return 1 if self.positions < 16 <= self.channels else min(team_for(self.values), BLOCK)
 
     @property
     def shape(self) -> Shape:
@@ -77,7 +78,8 @@ def channel_sums(
     xp: ModuleType, view: Shape, a: Array, b: Array | None = None, scale: float = 1.0
 ) -> Array:
     """For each channel of (samples, channels, positions), the float64 sums of a and a · b."""
-    slices = Slices.of(view)
+    # Each value is read once, so slices may be longer, and leave fewer partial sums to add.
+    slices = Slices.of(view, steps=a.size // ENOUGH_THREADS)
     partial = xp.empty((2, *slices.shape), "float64")
     sums, products = partial
     launch(

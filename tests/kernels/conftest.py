@@ -45,6 +45,7 @@ def cupy(request, monkeypatch):
     if huge:
         monkeypatch.setattr(cuda, "NARROW", 0)
         monkeypatch.setattr(launching, "STEPS", 1)
+        monkeypatch.setattr(launching, "ENOUGH_THREADS", 5000)
         monkeypatch.setattr(convolution, "MOST_CELLS", 1)
         monkeypatch.setattr(sequence, "ENOUGH_COLUMNS", 0)
     if strict_cupy.has_gpu():
