@@ -71,7 +71,7 @@ def _bounds(case: Case, precision: str) -> dict[str, Bound]:
     cells = sum(math.prod(slot.shape) for slot in calls.slots.values())
     most = max(MOST_STEPS, min(MOST_LIGHT_STEPS, LIGHT_STEPS_A_CELL * cells))
     if len(steps) == 1 + calls.differentiable and sum(steps.values()) <= most:
-        with suppress(TypeError, AttributeError):  # a user's loops may call anything
+        with suppress(TypeError, AttributeError, ValueError, ArithmeticError):  # a user's loops
             return trace_bounds(calls, arithmetic, input_error)
     return probe_bounds(case, arithmetic, steps.get("backward"))
 

@@ -29,15 +29,17 @@ def trace_bounds(
 ) -> dict[str, Bound]:
     """The bound of each output and gradient, under its name in a case file.
 
-    Raises TypeError if the loops hand a number to a function whose error is not known here.
+    Raises TypeError, or the like, if the loops hand a number to a function that is not known here.
     """
     rounding = Rounding(arithmetic)
     bounds = _run(calls, rounding, input_error)
     if not rounding.doubts:
         return bounds
     # Rounding may decide some branches. Most do no harm, as in the choice between two nearly
-    # equal peaks. Taking them all the other way shows which cells jump.
-    for name, other in _run(calls, Rounding(arithmetic, contrary=True), input_error).items():
+    # equal peaks. Taking them all the other way shows which cells jump. That has to
+    # stop somewhere, or `while error > 1e-12` would never end.
+    contrary = Rounding(arithmetic, flips=4 * rounding.doubts)
+    for name, other in _run(calls, contrary, input_error).items():
         value, allowed = bounds[name].value, bounds[name].allowed
         same = (other.value == value) | (np.isnan(other.value) & np.isnan(value))
         with np.errstate(invalid="ignore"):

@@ -119,6 +119,9 @@ class Node:
     def __neg__(self) -> "Node":
         return Operation(self.notes, -self.value, (self,), "-", self.varies)
 
+    def __invert__(self) -> "Node":
+        return Operation(self.notes, np.invert(self.value).item(), (self,), "not", self.varies)
+
     def __pos__(self) -> "Node":
         return self
 

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from refimpl.core import Array, LimitError
+from refimpl.core import Array, DefinitionError, LimitError
 from refimpl.core.backends import Direction
 from refimpl.core.functions import Function
+from refimpl.core.usercode import explain_error
 
 from .calls import Calls
 from .cloning import Cloner
@@ -46,21 +47,35 @@ class Recorder:
             math.fsum: self._fsum,
         }
 
-    def run(self, direction: Direction, recording: bool = True) -> list[Cell]:
-        """Run a pass, and return its writes in order."""
-        function, self.writes = self._calls.passes[direction].function, []
-        if recording:
-            for label, array in self._arrays.items():
-                if isinstance(array, np.ndarray):  # what forward left, when it was not recorded
-                    self._arrays[label] = self._wrap(label, array)
-            arguments = self._calls.arguments(direction, self._arrays, self._wrap)
-            arguments = {name: self.label_float(value, name) for name, value in arguments.items()}
-            function = self.resolve(function)
-        else:
-            arguments = self._calls.arguments(direction, self._arrays, lambda _, array: array)
-        with np.errstate(all="ignore"):
-            function(**arguments)
+    def run(self, direction: Direction) -> list[Cell]:
+        """Record a pass, and return its writes in order."""
+        self.writes = []
+        for label, array in self._arrays.items():
+            if isinstance(array, np.ndarray):  # what forward left, if it was not recorded
+                self._arrays[label] = self._wrap(label, array)
+        arguments = self._calls.arguments(direction, self._arrays, self._wrap)
+        for name, value in arguments.items():
+            arguments[name] = self.label_float(value, name)
+            if self._only and name.startswith("need_d") and value is True:
+                arguments[name] = name == f"need_{self._only[0]}"
+        try:
+            with np.errstate(all="ignore"):
+                self.resolve(self._calls.passes[direction].function)(**arguments)
+        except (TypeError, AttributeError) as error:
+            plain_run = Recorder(self._calls, 0)
+            for each in self._calls.passes:
+                plain_run.run_plainly(each)  # if the fault is in the loops, it shows here
+            raise DefinitionError(
+                "its loops run, but cannot be traced. Keep to cells, operators and functions of "
+                f"numbers. {explain_error(error) or error}"
+            ) from error
         return self.writes
+
+    def run_plainly(self, direction: Direction) -> None:
+        """Run a pass for its results alone, at the loops' own speed."""
+        arguments = self._calls.arguments(direction, self._arrays, lambda _, array: array)
+        with np.errstate(all="ignore"):
+            self._calls.passes[direction].function(**arguments)
 
     def _wrap(self, label: str, array: Array) -> Any:
         slot = self._calls.slots.get(label)

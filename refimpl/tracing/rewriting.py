@@ -142,6 +142,13 @@ class _Rewriter(ast.NodeTransformer):
         node.test = ast.Name(_TAKEN, ast.Load())
         return ast.copy_location(ast.With([branch], [node]), node)
 
+    def visit_match_case(self, node: ast.match_case) -> ast.AST:
+        """A pattern looks like an expression, but may hold no call."""
+        pattern, node.pattern = node.pattern, ast.MatchAs()
+        self.generic_visit(node)
+        node.pattern = pattern
+        return node
+
     def visit_Call(self, node: ast.Call) -> ast.AST:
         in_divisor, self.in_divisor = self.in_divisor, False
         if isinstance(node.func, ast.Attribute):

@@ -24,8 +24,8 @@ class Rounding:
     """What the numbers of one run share."""
 
     arithmetic: Arithmetic
-    contrary: bool = False  # whether to take the other branch wherever rounding could decide
-    doubts: int = 0  # how many such comparisons there were
+    flips: int = 0  # how often to take the other branch where rounding could decide
+    doubts: int = 0  # how many such comparisons there have been
     stored_additions: int = 0  # for the pass that is running
 
 
@@ -216,7 +216,7 @@ class Rounded:
             self.error + other.error
         ):
             self.rounding.doubts += 1
-            return answer != self.rounding.contrary
+            return answer != (self.rounding.doubts <= self.rounding.flips)
         return answer
 
     def __lt__(self, other: Any) -> bool:

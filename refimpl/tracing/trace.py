@@ -9,10 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from refimpl.core import Array, Case, InputError, LimitError, NoGradientError, UnknownNameError
+from refimpl.core import (
+    Array,
+    Case,
+    DefinitionError,
+    InputError,
+    LimitError,
+    NoGradientError,
+    UnknownNameError,
+)
 from refimpl.core.backends import Direction
-from refimpl.core.errors import DefinitionError, about
-from refimpl.core.names import unknown_name
+from refimpl.core.errors import about
 
 from .calls import Calls, Slot, catch_calls
 from .explanation import Explanation, Place, Term
@@ -45,7 +52,7 @@ def explain(
         _refuse_long(estimate_steps(calls)[direction], MOST_STEPS_FOR_A_CELL)
         recorder = Recorder(calls, _VISITS * MOST_STEPS_FOR_A_CELL, only=(slot.label, position))
         if direction == "backward" and "forward" in calls.passes:
-            recorder.run("forward", recording=False)
+            recorder.run_plainly("forward")
         recorder.run(direction)
         return _explain(calls, _cell(recorder, slot, position), most)
 
@@ -166,8 +173,9 @@ def _find_slot(calls: Calls, name: str) -> Slot:
         if isinstance(spelling, str) and spelling in slots:
             return slots[spelling]
     listed = [f"{slot.name} ({slot.label})" for slot in calls.slots.values() if slot.is_result]
-    advice = unknown_name(name, (), "array").removesuffix("There are none.")
-    raise UnknownNameError(f"{advice}Choose from {', '.join(listed)}.")
+    raise UnknownNameError(
+        f"there is no array {str(name)[:60]!r}. Choose from {', '.join(listed)}."
+    )
 
 
 def _find_result(case: Case, calls: Calls, name: str) -> Slot:

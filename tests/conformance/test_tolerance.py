@@ -46,6 +46,8 @@ def method(request, monkeypatch):
     most = 10**9 if request.param == "traced" else -1
     monkeypatch.setattr(tolerance, "MOST_STEPS", most)
     monkeypatch.setattr(tolerance, "MOST_LIGHT_STEPS", most)
+    if request.param == "traced":
+        monkeypatch.delattr(tolerance, "probe_bounds")
 
 
 def loops_in_float32(case, ulps):

@@ -86,6 +86,19 @@ class ByWhere(refimpl.Layer):
             y[i] = np.where(x[i] > 0, x[i], np.clip(x[i], -1, 0) * 2.0 ** x[i])
 
 
+class ByNewton(refimpl.Layer):
+    def forward_loops(self, x, y):
+        for i in np.ndindex(x.shape):
+            square, root = 1 + x[i] ** 2, 1.0
+            while abs(root * root - square) > 1e-12:
+                root = (root + square / root) / 2
+            match len(i):
+                case math.inf:
+                    pass
+                case _:
+                    y[i] = root
+
+
 class Mixed(refimpl.Layer):
     def forward_vectorized(self, x):
         return np.exp(x)
@@ -118,7 +131,7 @@ def without_source():
     return scope["Typed"]
 
 
-STYLES = [Swish, ByMethod, BySuper, ByNumPy, ByRows, ByBuiltins, ByWhere, Mixed]
+STYLES = [Swish, ByMethod, BySuper, ByNumPy, ByRows, ByBuiltins, ByWhere, ByNewton, Mixed]
 STYLES += [with_closure(3.0), without_source()]
 
 
@@ -189,6 +202,15 @@ def test_an_error_in_the_loops_keeps_its_own_line():
     with pytest.raises(IndexError, match="9 is out of bounds") as caught:
         refimpl.explain(case, "y", (0, 0))
     assert "y[0, 0] = x[0, 9]" in [str(entry.statement).strip() for entry in caught.traceback]
+
+
+def test_loops_that_cannot_be_traced_are_not_called_wrong():
+    class Odd(refimpl.Layer):
+        def forward_loops(self, x, y):
+            y[0, 0] = x[0, 0].is_integer()
+
+    with pytest.raises(refimpl.RefimplError, match=r"Odd: its loops run, but cannot.*is_integer"):
+        refimpl.explain(Odd.example(), "y", (0, 0))
 
 
 def test_tracing_leaves_the_layer_as_it_was():

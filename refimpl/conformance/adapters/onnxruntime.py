@@ -189,8 +189,9 @@ def attention(g: Graph, q: Array, k: Array, v: Array, mask: Array | None = None)
 
     given = [stacked(each, each.shape[-2:]) for each in (q, k, v)]
     given += [] if mask is None else [stacked(mask, (q.shape[-2], k.shape[-2]))]
-    scale = {} if g.layer.scale is None else {"scale": attribute(g.layer.scale, q)}
-    y = g.op("Attention", *given, is_causal=g.layer.causal, **scale)
+    scale = q.shape[-1] ** -0.5 if g.layer.scale is None else g.layer.scale
+    needs(scale, "to ONNX, a scale of 0 means the default")
+    y = g.op("Attention", *given, is_causal=g.layer.causal, scale=attribute(scale, q))
     return reshape(g, y, (*batch, q.shape[-2], v.shape[-1]))
 
 
