@@ -6,11 +6,13 @@ nothing of the steps in between, so it assumes the longest sums that the arrays 
 """
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
 from refimpl.core import Array, Case
 from refimpl.core.arrays import is_float
+from refimpl.core.backends import Direction
 from refimpl.core.inputs import spread
 from refimpl.tracing.arithmetic import STORED_ADDITIONS, Arithmetic
 from refimpl.tracing.bounds import Bound
@@ -21,9 +23,12 @@ _SAFETY = 4.0  # times the largest move seen
 
 
 def probe_bounds(
-    case: Case, arithmetic: Arithmetic, backward_steps: int | None
+    case: Case, arithmetic: Arithmetic, steps: Mapping[Direction, int]
 ) -> dict[str, Bound]:
-    """The bound of each output and gradient, under its name in a case file."""
+    """The bound of each output and gradient, under its name in a case file.
+
+    `steps` is the work of each pass that has loops. It tells how many terms a cell may gather.
+    """
     reals = [np.asarray(each) for each in (*case.inputs, *case.grad_outputs) if _is_real(each)]
     terms = max((each.size for each in reals), default=1)
     repeats = max(map(_repeats, reals), default=0)
@@ -47,9 +52,10 @@ def probe_bounds(
             # Among many cells, chance leaves a few almost unmoved by every probe.
             seen = np.hypot(moved[name], _typical(moved[name]) / 3)
             allowed = np.hypot(_SAFETY * seen, own) + arithmetic.tiny * terms
-            if name.startswith("grad_input") and arithmetic.step > arithmetic.fine:
-                gathered = (backward_steps or 4 * terms) / max(value.size, 1)
-                allowed *= max(math.sqrt(min(gathered, STORED_ADDITIONS["backward"])) / 4, 1)
+            if arithmetic.step > arithmetic.fine:
+                direction: Direction = "forward" if name.startswith("output") else "backward"
+                gathered = steps.get(direction, 4 * terms) / max(value.size, 1)
+                allowed *= max(math.sqrt(min(gathered, STORED_ADDITIONS[direction])) / 3, 1)
             real = value.dtype.kind == "f"
             bounds[name] = Bound(
                 value.astype(float), np.where(np.isfinite(value) & real, allowed, 0)

@@ -23,7 +23,7 @@ from .probing import probe_bounds
 
 # A case is traced if that takes under a tenth of a second. It may take ten times as long if it
 # does little for each cell, as a norm does: such layers cancel in ways that nudging does not see.
-MOST_STEPS = 12_000
+MOST_STEPS = 8_000
 MOST_LIGHT_STEPS, LIGHT_STEPS_A_CELL = 120_000, 4
 
 
@@ -73,7 +73,7 @@ def _bounds(case: Case, precision: str) -> dict[str, Bound]:
     if len(steps) == 1 + calls.differentiable and sum(steps.values()) <= most:
         with suppress(TypeError, AttributeError, ValueError, ArithmeticError):  # a user's loops
             return trace_bounds(calls, arithmetic, input_error)
-    return probe_bounds(case, arithmetic, steps.get("backward"))
+    return probe_bounds(case, arithmetic, steps)
 
 
 def _stored(bound: Bound, dtype: DType) -> Expected:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 # that covers nine roundings at their very worst, and is over five deviations of any more.
 MARGIN = 3.0
 
-# The additions of one sum that a short format may round one by one. Forward sums are expected in
-# float32. But a gradient often gathers in its own array, as PyTorch's does for an embedding.
-STORED_ADDITIONS = {"forward": 6, "backward": 1024}
+# The additions of one sum that a short format may round one by one. Long forward sums are expected
+# in float32. But a gradient often gathers in its own array, as PyTorch's does for an embedding.
+STORED_ADDITIONS = {"forward": 24, "backward": 1024}
 
 
 @dataclass(frozen=True)

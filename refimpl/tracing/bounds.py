@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -62,8 +63,8 @@ def _run(
             return zeros(array.shape, array.dtype)
         if array.dtype.kind != "f":
             return array
-        pairs = zip(array.ravel().tolist(), input_error(array).ravel().tolist(), strict=True)
-        numbers = (Rounded(rounding, value, error) for value, error in pairs)
+        errors = input_error(array).ravel().tolist()
+        numbers = map(Rounded, repeat(rounding), array.ravel().tolist(), errors)
         return np.fromiter(numbers, object, array.size).reshape(array.shape)
 
     clone = Cloner({np.zeros: zeros, np.empty: zeros, float: _same, **_functions()})

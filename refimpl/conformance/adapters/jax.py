@@ -169,6 +169,7 @@ def lstm(
 def attention(layer: Any, q: Array, k: Array, v: Array, mask: Array | None = None) -> Array:
     """JAX wants (batch, length, heads, features), and as many features in v as in k."""
     needs(q.dtype != np.float64, "JAX's attention takes its softmax in float32")
+    needs(q.dtype != np.float16 or jax.default_backend() != "cpu", "it has no float16 on the CPU")
     batch = np.broadcast_shapes(q.shape[:-2], k.shape[:-2], v.shape[:-2])
     count, features = math.prod(batch), max(q.shape[-1], v.shape[-1])
 
@@ -256,6 +257,7 @@ ADAPTER = Adapter(
         "ReLU.kink=right",
         "MaxPool2d.nan=propagate",
         "SequenceMax.ties=split",
+        "minus_inf=any",
         "SequenceMax.nan=propagate",
         "SequenceMax.empty=-inf",
         "SoftmaxCrossEntropy.ignored_logits=nan",
