@@ -2,11 +2,15 @@
 
 import importlib
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
 from .errors import BackendError
 
+_METER = ContextVar[list[tuple[bool, int]] | None]("refimpl.meter", default=None)
 _ADVICE = (
     "It needs an NVIDIA GPU with its driver, and CuPy: in a checkout, run "
     'pip install ".[cuda13]", or ".[cuda12]" for a CUDA 12 driver. '
@@ -40,8 +44,25 @@ def on_gpu(array: object) -> bool:
 
 
 def to_host(array: Any) -> Any:
-    return array.get() if on_gpu(array) else array
+    return _noted(array.get()) if on_gpu(array) else array
 
 
 def to_gpu(array: Any) -> Any:
-    return array if on_gpu(array) else cupy().asarray(array)
+    return array if on_gpu(array) else _noted(cupy().asarray(array))
+
+
+@contextmanager
+def metered() -> Iterator[list[tuple[bool, int]]]:
+    """Lists each copy that is made in the block: whether it went to the GPU, and its bytes."""
+    copies: list[tuple[bool, int]] = []
+    token = _METER.set(copies)
+    try:
+        yield copies
+    finally:
+        _METER.reset(token)
+
+
+def _noted(copy: Any) -> Any:
+    if (copies := _METER.get()) is not None:
+        copies.append((on_gpu(copy), copy.nbytes))
+    return copy

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from refimpl.core import Array, Shape
-from refimpl.core.device import on_gpu, to_gpu, to_host
+from refimpl.core.device import metered, on_gpu, to_gpu, to_host
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Blob:
     """An array, `data`, and the gradient with respect to it, `diff`.
 
     Each stays where it was computed. The first read from the other side makes a copy, which is
-    kept, and counted in `copies`.
+    kept, and counted in `copies`. So are the copies that the layer which wrote it made by itself.
     """
 
     def __init__(self, data: Array) -> None:
@@ -62,10 +62,15 @@ class Blob:
     def clear_diff(self) -> None:
         self._diff = {}
 
+    def count(self, copies: list[tuple[bool, int]]) -> None:
+        for gpu, nbytes in copies:
+            self.copies += Copies(int(gpu), int(not gpu), nbytes)
+
     def _read(self, sides: dict[bool, Array], gpu: bool) -> Array:
         if gpu not in sides:
-            sides[gpu] = (to_gpu if gpu else to_host)(sides[not gpu])
-            self.copies += Copies(int(gpu), int(not gpu), sides[gpu].nbytes)
+            with metered() as copies:
+                sides[gpu] = (to_gpu if gpu else to_host)(sides[not gpu])
+            self.count(copies)
         return sides[gpu]
 
     def __repr__(self) -> str:

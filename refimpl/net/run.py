@@ -9,7 +9,7 @@ import numpy as np
 from refimpl.core import Array, RefimplError, Run
 from refimpl.core.arrays import as_real, is_float
 from refimpl.core.backends import Mode, choose
-from refimpl.core.device import on_gpu
+from refimpl.core.device import metered, on_gpu
 from refimpl.core.errors import UnknownNameError, about
 from refimpl.core.inputs import spread
 from refimpl.core.names import unknown_name
@@ -70,7 +70,7 @@ class NetRun:
             self._input(blob, gpu and kind != "index")  # indices are checked on the host
             for blob, kind in zip(node.inputs, node.kinds, strict=True)
         ]
-        with blaming(node):
+        with blaming(node), metered() as copies:
             run = node.layer.forward(
                 *(arrays if keep is None else (arrays[0], keep)),
                 backend=self._mode.backend,
@@ -79,6 +79,7 @@ class NetRun:
         self.nodes.append(node)
         self.layer_runs[node.name] = run
         self.blobs.update(zip(node.outputs, map(Blob, run.outputs), strict=True))
+        self.blobs[node.name].count(copies)
         # A saved array that is named after an input is that input's new value.
         described = spread(node.layer.declared_inputs(), len(node.inputs))
         for blob, (name, each) in zip(node.inputs, described, strict=True):
@@ -133,8 +134,9 @@ class NetRun:
         node, run = step.node, self.layer_runs[step.node.name]
         upstream = [self.blobs[b].diff_on(run.backward_backend == "cupy") for b in node.outputs]
         flags = [*step.propagate_down, False][: len(run.inputs)]  # a drawn mask may follow
-        with blaming(node):
+        with blaming(node), metered() as copies:
             gradients = run.backward(*upstream, propagate_down=flags)
+        self.blobs[node.name].count(copies)
         for blob, gradient in zip(node.inputs, gradients, strict=False):
             if blob is not None and gradient is not None:
                 self.blobs[blob].add_diff(gradient)

@@ -167,6 +167,7 @@ class HalfOnHost(OnHost):
         ([layers.Tanh()], (1, 0), (2, 0)),
         ([OnHost()], (2, 1), (4, 2)),
         ([OnHost(), OnHost()], (2, 1), (4, 2)),  # neighbours on the host share one trip
+        ([HalfOnHost()], (1, 0), (3, 1)),
     ],
 )
 def test_copies_are_lazy_and_show_the_cost_of_a_fallback(middle, forward, both, cupy):
