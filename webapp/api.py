@@ -98,7 +98,9 @@ async def run_layer(name: str, request: Request, visitor: CurrentVisitor) -> Run
             backward_backend=found.run.backward_backend,
             arrays={
                 each.key: ArrayInfo(
-                    name=each.name, shape=list(each.array.shape), values=numbers(each.array)
+                    name=each.key.removeprefix("saved.") if each.group == "saved" else each.name,
+                    shape=list(each.array.shape),
+                    values=numbers(each.array),
                 )
                 for each in found.arrays
             },

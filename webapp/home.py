@@ -15,8 +15,9 @@ from refimpl.data import GARMENTS
 from refimpl.figures.heatmaps import SIGNED
 from refimpl.figures.mosaic import Mosaic
 
+from .layer.arrays import largest
 from .layer.explaining import first_cell
-from .layer.grids import grid, largest
+from .layer.grids import grid
 from .layer.inspection import inspect
 from .layer.settings import OPENED, Settings, case_url
 from .layer.state import inspected

@@ -12,8 +12,8 @@ from .limits import MOST_AXES
 
 _WORDS = {"true": "1", "false": "0", "∞": "inf", "+∞": "inf", "-∞": "-inf"}
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{point}\d*)?"  # 1,234.5 or 1.234,5
-# Empty cells, a rule under a header, Excel's "sep=", and a comment, though not #DIV/0! or #N/A.
-_NO_ROW = re.compile(r'[\s,;|"]*|(?=.*[-=]{3})[\s|:+=-]*|\s*(sep=|#(?![A-Z][A-Z/0]+\b)).*')
+# Empty cells, a rule under a header, Excel's "sep=", a fence, and a comment, but not #DIV/0!.
+_NO_ROW = re.compile(r'[\s,;|"]*|(?=.*[-=]{3})[\s|:+=-]*|\s*(sep=|```|#(?![A-Z][A-Z/0]+\b)).*')
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -128,6 +128,8 @@ def _strip_labels(rows: list[_Row]) -> tuple[list[_Row], list[str]]:
 
     width = max(len(row.cells) for row in rows)
     used = [c for c in range(width) if any(row.cells[c : c + 1] not in ([], [""]) for row in rows)]
+    if header and any(name and c not in used for c, name in enumerate(header[-1].cells[:width])):
+        notes.append("A column with a name but no numbers was skipped.")
     firsts = [row.cells[used[0]] if used[0] < len(row.cells) else "" for row in rows]
     # A data frame's index has no name above it.
     unnamed = used[0] == 0 and header and header[-1].cells[0] == "" and any(header[-1].cells)

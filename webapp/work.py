@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, Protocol, TypeVar
 
+import numpy as np
 from fastapi import HTTPException, Request
 
 from refimpl.core import DefinitionError, RefimplError
@@ -31,7 +32,8 @@ class Lane:
         job = self._pool.submit(explained, work)
         waiting = asyncio.wrap_future(job)
         while not (await asyncio.wait([waiting], timeout=_PATIENCE))[0]:
-            if await request.is_disconnected() and job.cancel():
+            # Asking would swallow a piece of any body that is still to be read.
+            if request.method == "GET" and await request.is_disconnected() and job.cancel():
                 raise HTTPException(408, "the browser stopped waiting.")
         return waiting.result()
 
@@ -58,7 +60,8 @@ def favour_clicks() -> None:
 def explained(work: Callable[[], T]) -> T:
     """Any error that a visitor, or the author of a layer, can mend becomes a RefimplError."""
     try:
-        return work()
+        with np.errstate(all="ignore"):  # a visitor's numbers may overflow, and the page shows it
+            return work()
     except RefimplError:
         raise
     except Exception as error:

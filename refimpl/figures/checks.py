@@ -8,6 +8,7 @@ import numpy as np
 
 from refimpl.core import Array
 
+from .curves import decades
 from .heatmaps import FONT, INK, Spec, blank_layout, heatmap
 
 if TYPE_CHECKING:
@@ -70,13 +71,9 @@ def step_curve(curve: Curve) -> Spec:
     axis = {"type": "log", "exponentformat": "power", "gridcolor": "#e4e4e0", "fixedrange": True}
     axis |= {"nticks": 4, "tickangle": 0, "tickfont": {"size": 10}, "automargin": True}
     known = [error for error in errors if error is not None]
-    # At least three decades, or a flat line's last digits would fill the picture.
-    low, high = np.log10([min(known, default=1e-16), max(known, default=1e-16)]).tolist()
-    spare = max(3 - (high - low), 1) / 2
     layout = blank_layout() | {
         "xaxis": axis | {"title": {"text": "step", "standoff": 4}},
-        "yaxis": axis
-        | {"title": {"text": "error", "standoff": 4}, "range": [low - spare, high + spare]},
+        "yaxis": axis | {"title": {"text": "error", "standoff": 4}, "range": decades(known)},
     }
     if not known:
         note = {

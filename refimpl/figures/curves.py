@@ -42,7 +42,15 @@ def error_figure(steps: Array, errors: Mapping[str, Array]) -> Spec:
         trace = _line(precision, steps, np.maximum(error, 1e-17), colour, width=1.5)
         traces.append(trace | {"mode": "lines+markers", "marker": {"symbol": symbol, "size": 5}})
     log = {"type": "log", "exponentformat": "power", "nticks": 7, "tickangle": 0}
-    return _chart(traces, _axis("step h") | log, _axis("error") | log)
+    known = [error for trace in traces for error in trace["y"] if error is not None]
+    return _chart(traces, _axis("step h") | log, _axis("error") | log | {"range": decades(known)})
+
+
+def decades(errors: list[float]) -> list[float]:
+    """A logarithmic range of three decades at least, or a flat line's last digits would fill it."""
+    low, high = np.log10([min(errors, default=1e-16), max(errors, default=1e-16)]).tolist()
+    spare = max(3 - (high - low), 1) / 2
+    return [low - spare, high + spare]
 
 
 def activation_figure(positions: Array, curve: Array, x: Array, y: Array, forward: bool) -> Spec:

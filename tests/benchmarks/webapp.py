@@ -23,8 +23,11 @@ from tests.support.server import serving
 from webapp.network import budget
 
 PAGES = (
-    "Conv2d?input=random", "Conv2d?input=boot", "LSTM?input=random", "MultiStageCRF?input=astronaut",
-)  # fmt: skip
+    "Conv2d?input=random",
+    "Conv2d?input=boot",
+    "LSTM?input=random",
+    "MultiStageCRF?input=astronaut",
+)
 REPEATS = 5
 STUDENTS = 30
 LESSON_SECONDS = 60

@@ -88,7 +88,8 @@ def test_a_table_through_the_dialog_and_pasted_on_an_array(page):
         """() => {
           const clipboardData = new DataTransfer();
           clipboardData.setData("text/plain", "10\\t1\\r\\n");
-          document.activeElement.dispatchEvent(new ClipboardEvent("paste", {clipboardData, bubbles: true}));
+          const paste = new ClipboardEvent("paste", {clipboardData, bubbles: true});
+          document.activeElement.dispatchEvent(paste);
         }"""
     )
     page.get_by_text("weight is now yours: 1 × 2").wait_for()

@@ -54,7 +54,7 @@ def marked(page, key, mark, role=""):
 def lit(page):
     """The cells that are lit, as `refimpl.explain` names them."""
     cells = page.locator("#passes figure.array").evaluate_all(
-        "figures => figures.flatMap(({grid}) => [...grid.lit].map(n => [grid.data.key, grid.indexOf(n)]))"
+        "all => all.flatMap(({grid}) => [...grid.lit].map(n => [grid.data.key, grid.indexOf(n)]))"
     )
     return {(key, tuple(index)) for key, index in cells}
 

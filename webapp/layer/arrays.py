@@ -105,6 +105,11 @@ def cell_name(name: str, index: Index) -> str:
     return f"{name}[{', '.join(map(str, index))}]" if index else name
 
 
+def largest(*arrays: Array) -> float:
+    """The size of the largest finite value."""
+    return max(float(np.abs(each[np.isfinite(each)]).max(initial=0)) for each in arrays)
+
+
 def index_of_largest(array: Array) -> Index:
     return tuple(map(int, np.unravel_index(np.argmax(array), np.shape(array))))
 
@@ -112,8 +117,7 @@ def index_of_largest(array: Array) -> Index:
 def difference(a: Array, b: Array) -> Array:
     """a − b, and 0 where both are NaN, or the same infinity."""
     a, b = np.asarray(a, float), np.asarray(b, float)
-    with np.errstate(invalid="ignore", over="ignore"):
-        return np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, a - b)
+    return np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, a - b)
 
 
 def gaps_between(a: Array, b: Array) -> Array:

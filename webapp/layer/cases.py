@@ -154,7 +154,7 @@ def _with_whole_arrays(
         if settings.case:
             raise
         for position, upload in brought.items():
-            count = np.ndim(case.inputs[position])
+            count = np.asarray(case.inputs[position]).ndim
             brought[position] = replace(upload, array=_padded(upload.array, count))
         picture = brought[0].array if 0 in brought and brought[0].picture else None
         shapes = {position: upload.array.shape for position, upload in brought.items()}
@@ -234,8 +234,7 @@ def _edited(
             edited[position] = original.astype(
                 original.dtype if is_float(original.dtype) else float
             )
-        with np.errstate(over="ignore"):
-            edited[position][index] = value
+        edited[position][index] = value
     for position, array in edited.items():
         was_mask = array is not None and np.asarray(arrays[position]).dtype == bool
         if was_mask and np.isin(array, (0, 1)).all():

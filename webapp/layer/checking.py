@@ -9,9 +9,9 @@ from refimpl import Report, check_layer
 from refimpl.gradcheck.report import GradientReport
 from refimpl.gradcheck.spots import spot_check
 
-from .arrays import Shown, find_array, gradient_of
+from .arrays import Shown, find_array, gradient_of, largest
 from .cases import COMFORTABLE
-from .grids import BLANK, KINK, UNSURE, WRONG, Grid, Slices, grid, largest, marks_of
+from .grids import BLANK, KINK, UNSURE, WRONG, Grid, Slices, grid, marks_of
 from .inspection import LARGE, Inspection, quickest_backend
 
 CHECK_SECONDS = 15
@@ -43,8 +43,7 @@ def _grids(report: GradientReport, shown: Shown, slices: Slices) -> tuple[Grid, 
     if maps is None or not maps.analytic.size:
         return ()
     unknown, excused = np.isnan(maps.numeric), maps.kinks & ~maps.wrong
-    with np.errstate(invalid="ignore"):
-        error = np.abs(maps.analytic - maps.numeric)
+    error = np.abs(maps.analytic - maps.numeric)
     limit = largest(maps.analytic, maps.numeric)
     vague = maps.error_bar > np.abs(np.nan_to_num(maps.numeric)).mean() / 2
     unsure = (report.verdict == "inconclusive") & (vague | (unknown & (not report.sampled)))

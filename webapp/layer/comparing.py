@@ -16,12 +16,15 @@ from refimpl.core.errors import GradientShapeError
 from refimpl.core.names import find_name
 
 from .. import limits
-from .arrays import Shown, cell_name, difference, gaps_between, index_of_largest
-from .grids import WRONG, Grid, Slices, grid, largest, marks_of
+from .arrays import Shown, cell_name, difference, gaps_between, index_of_largest, largest
+from .grids import WRONG, Grid, Slices, grid, marks_of
 from .inspection import Inspection
 
 _TIMING_SECONDS = 0.03  # a pass is repeated for this long, and its best time counts
-_ON_REQUEST = {"numba": "compiling takes some seconds", "cupy": "it needs a GPU"}
+_ON_REQUEST = {
+    "numba": "Click it to compile the loops, which takes some seconds.",
+    "cupy": "Click it to run it, if the server has a GPU.",
+}
 
 
 @dataclass(frozen=True)
@@ -141,7 +144,7 @@ def _by_key(outputs: tuple[Array, ...], gradients: tuple[Array, ...]) -> dict[st
 def _kept_version(found: Inspection, backend: str, chosen: str) -> Version:
     key = ("version", backend)
     if backend in _ON_REQUEST and backend != chosen and not found.has(key):
-        return Version(backend, {}, note=f"Choose it to run it: {_ON_REQUEST[backend]}.")
+        return Version(backend, {}, note=_ON_REQUEST[backend])
     # The loops are the specification, so they are never those of a planted fault.
     layer = found.case.layer if backend == "loops" else found.run.layer
     return found.once(key, lambda _: _version(replace(found.case, layer=layer), backend, found))

@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 from pydantic import BaseModel
 
 from refimpl import RefimplError, explain
-from refimpl.core import InputError
+from refimpl.core import Array, InputError
 from refimpl.core.backends import Direction
 from refimpl.tracing import Explanation, Place, Trace, estimate_work
 
@@ -18,9 +18,9 @@ from .. import limits
 from ..markup import short_path
 from ..rendering import fragment
 from ..work import explained
-from .arrays import Index, Shown, cell_name, find_cell, gaps_between, index_of_largest
+from .arrays import Index, Shown, cell_name, find_cell, gaps_between, index_of_largest, largest
 from .comparing import results_in_file
-from .grids import BLANK, Slices, grid, largest, marks_of
+from .grids import BLANK, Slices, grid, marks_of
 from .inspection import TRACE, Inspection
 from .slopes import Number, numbers
 
@@ -85,7 +85,7 @@ def _furthest_out(found: Inspection) -> str:
     gradients = run.backward(*found.case.grad_outputs) if found.gradients else ()
     theirs = results_in_file(found)
     for shown in (*found.group("output"), *found.group("grad_input")):
-        right = (run.outputs if shown.group == "output" else gradients)[shown.position]
+        right: Array = (run.outputs if shown.group == "output" else gradients)[shown.position]
         shown = replace(shown, array=theirs.get(shown.key, shown.array))
         if right.shape == shown.array.shape and right.size:
             index = index_of_largest(gaps_between(shown.array, right))

@@ -11,7 +11,7 @@ import numpy as np
 
 from refimpl.core import Array, RefimplError, Shape
 
-from .arrays import Index, Shown, find_cell
+from .arrays import Index, Shown, find_cell, largest
 
 Slices = Mapping[Shape, Index]  # a cell to be in view. Arrays of one shape are sliced alike.
 
@@ -73,11 +73,6 @@ def read_slices(cells: Iterable[str], arrays: Iterable[Shown]) -> Slices:
             shown, index = find_cell(text, listed)
             slices[shown.array.shape] = index
     return slices
-
-
-def largest(*arrays: Array) -> float:
-    """The size of the largest finite value."""
-    return max(float(np.abs(each[np.isfinite(each)]).max(initial=0)) for each in arrays)
 
 
 def marks_of(masks: Mapping[str, Array]) -> Array:

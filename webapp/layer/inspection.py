@@ -5,13 +5,11 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-import numpy as np
-
 from refimpl import Case, Run
 from refimpl.core import Array, NoGradientError
 from refimpl.core.errors import GradientShapeError
 
-from .arrays import Shown, given_arrays, gradient_of, result
+from .arrays import Shown, gaps_between, given_arrays, gradient_of, largest, result
 from .cases import prepare
 from .settings import Settings
 
@@ -117,4 +115,4 @@ def _quickest_backend(found: Inspection) -> str:
 def _same(a: Array | None, b: Array | None) -> bool:
     if a is None or b is None:
         return a is b
-    return a.shape == b.shape and np.allclose(a, b, rtol=0, atol=1e-12 * np.abs(b).max(initial=0))
+    return a.shape == b.shape and bool((gaps_between(a, b) <= 1e-12 * largest(b)).all())

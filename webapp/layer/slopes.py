@@ -60,8 +60,7 @@ def slope(found: Inspection, cell: str) -> SlopeInfo:
         )
     along = profile(replace(found.case, layer=found.run.layer), shown.position, index, backend)
     element = cell_name(find_array(f"input.{shown.position}", found.arrays).name, index)
-    with np.errstate(invalid="ignore"):
-        errors = {name: np.abs(each.slopes - along.claim) for name, each in along.secants.items()}
+    errors = {name: np.abs(each.slopes - along.claim) for name, each in along.secants.items()}
     return SlopeInfo(
         element=element,
         x=numbers(along.x)[0],

@@ -12,8 +12,8 @@ from refimpl.core import Array
 from refimpl.figures.curves import activation_figure
 from refimpl.figures.heatmaps import Spec
 
-from .arrays import Index, Shown
-from .grids import WHOLE, WRONG, Grid, grid, largest, marks_of
+from .arrays import Index, Shown, largest
+from .grids import WHOLE, WRONG, Grid, grid, marks_of
 from .inspection import Inspection
 
 _MOST_DOTS = 400

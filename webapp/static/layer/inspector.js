@@ -45,6 +45,7 @@ export class Inspector {
       find("#worked").focus({ preventScroll: true }); // the link itself is about to go
     });
     followPointer(find("#explanation"));
+    new ResizeObserver(scrollToLit).observe(find("#loops")); // also when its tab comes back
     this.#followTabs();
     this.#followTyping();
   }
@@ -164,7 +165,6 @@ export class Inspector {
         this.#setTab(name);
         remember({ tab: i ? name : null });
         this.#showSlope();
-        scrollToLit();
       });
       tab.addEventListener("keydown", ({ key }) => {
         if (key === "ArrowLeft" || key === "ArrowRight") {

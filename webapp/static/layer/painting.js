@@ -13,7 +13,7 @@ export const FONT = "system-ui, sans-serif";
 export const IN_MEMORY = { willReadFrequently: true };
 const AMBER = "#ffb400";
 const BLANK = [255, 255, 255];
-const ROOMY = 17; // a square this large has a number, and a ring of its own
+export const ROOMY = 17; // a square this large has a number, and a ring of its own
 
 /**
  * @param {Context} context

@@ -2,7 +2,7 @@
 
 import { find, findAll } from "./dom.js";
 import { gridsIn } from "./grid.js";
-import { MARGIN } from "./painting.js";
+import { MARGIN, ROOMY } from "./painting.js";
 import { tile } from "./tiling.js";
 
 /** @typedef {import("./grid.js").Grid} Grid */
@@ -59,7 +59,7 @@ function arrange(row) {
 /** The height at which both passes just fit on the first screen. */
 function heightToFill() {
   const room = innerHeight - find("#passes").offsetTop;
-  return Math.min(Math.max(room / 2 - TRIMMINGS, LOWEST), HIGHEST);
+  return Math.min(Math.max(room / 2 - TRIMMINGS - (find("#passes .slice")?.offsetHeight ?? 0), LOWEST), HIGHEST);
 }
 
 /**
@@ -73,7 +73,7 @@ function captionWidth(figure) {
 
 /**
  * An array with more cells gets more width, up to a point: a picture needs no numbers in its squares.
- * If some array's squares come out too small, the row takes another line.
+ * If some array would lose its numbers, or most of its size, the row takes another line.
  * @param {Grid[]} grids
  * @param {number[]} least
  * @param {number} width
@@ -89,7 +89,7 @@ function share(grids, least, width, height) {
       const tilings = tiled(most);
       const needed = tilings.map((tiling, i) => Math.max(Math.ceil(tiling.width) + 2 * MARGIN, least[i]));
       if (linesFor(needed, width) <= lines) {
-        if (tilings.every((tiling, i) => tiling.cell >= Math.min(free[i].cell * 0.38, 15))) {
+        if (tilings.every((tiling, i) => tiling.cell >= (free[i].cell >= 1.25 * ROOMY ? ROOMY : free[i].cell * 0.4))) {
           return tilings;
         }
         break;
