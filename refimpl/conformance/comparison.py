@@ -73,7 +73,7 @@ class Comparison:
     def note(self) -> str:
         """One of the differences that are listed."""
         index = np.unravel_index(self.listed.argmax(), self.listed.shape)
-        return f"{self.title} {self._cell(index, 'ours gives')}"
+        return f"{self.title}{' ' if index else ': '}{self._cell(index, 'ours gives')}"
 
     def _cell(self, index: tuple[np.intp, ...], ours: str = "the truth is") -> str:
         got, value = float(self.got[index]), float(self.target.value[index])

@@ -15,7 +15,7 @@ from refimpl.core.inputs import spread
 from refimpl.core.strides import strides_of, with_strides
 
 from .conventions import Declared
-from .dtypes import coarser
+from .dtypes import coarser, widened
 from .judging import Verdict, judge, result_names, title
 from .recipes import dtype_of, has_empty_input
 from .truth import has_backward
@@ -44,7 +44,8 @@ class Examiner:
 
     def examine(self, case: Case) -> Verdict:
         verdict = self._examine(case)
-        if verdict.conventions and self._when_negated(verdict) != verdict.conventions:
+        # A convention is a rule, and cannot be one rule for dy and another for -dy.
+        if verdict.conventions and not self._is_odd(verdict.case):
             return replace(verdict, conventions=(), refutes=verdict.conventions)
         return verdict
 
@@ -62,16 +63,15 @@ class Examiner:
         except Breach:  # it may have tried the backward pass that the layer lacks
             return self._call(case, ())
 
-    def _when_negated(self, verdict: Verdict) -> tuple[Convention, ...]:
-        """The conventions that the backend follows for -dy. A rule is the same for both signs."""
-        case = verdict.case
-        if not case.grad_inputs:
-            return verdict.conventions
+    def _is_odd(self, case: Case) -> bool:
+        """Whether -dy gives minus the gradients that the case holds, to two digits."""
         try:
             mirror = self.answer(replace(case, grad_outputs=negated(case.grad_outputs)))
         except (Breach, NotImplementedError):
-            return ()
-        return self.judge(replace(case, grad_inputs=negated(mirror.grad_inputs))).conventions
+            return False
+        pairs = zip(case.grad_inputs, mirror.grad_inputs, strict=False)
+        gradients = [(widened(a), widened(b)) for a, b in pairs if a is not None]
+        return all(np.allclose(a, -b, rtol=0.02, atol=1e-3, equal_nan=True) for a, b in gradients)
 
     def _examine(self, case: Case) -> Verdict:
         coarse = coarser(dtype_of(case), self.precision)
