@@ -15,7 +15,7 @@ from refimpl.gradcheck.diagnosis.order import rearranged
 
 from .comparison import Comparison
 from .dtypes import PRECISIONS, coarser, step_of
-from .examiner import Examiner, negated
+from .examiner import Examiner, with_upstream_times
 from .judging import Verdict, judge
 from .recipes import dtype_of, elements
 
@@ -94,17 +94,17 @@ def _non_finite(wrong: Comparison) -> Diagnosis | None:
 
 
 def _upstream(case: Case, wrong: Comparison, examiner: Examiner) -> Diagnosis | None:
-    mirrored = examiner.examine(replace(case, grad_outputs=negated(case.grad_outputs))).comparisons
+    mirrored = examiner.examine(with_upstream_times(case, -2)).comparisons
     other = next((each.got for each in mirrored if each.name == wrong.name), None)
     if other is None:
         return None
+    slack = 2 * wrong.target.allowed + np.abs(wrong.got) / 50
     with np.errstate(invalid="ignore"):
-        slack = 2 * wrong.target.allowed + np.abs(wrong.got) / 50
-        if not (wrong.judged & (np.abs(other + wrong.got) > slack)).any():
+        if not (wrong.judged & (np.abs(other / 2 + wrong.got) > slack)).any():
             return None
     if np.array_equal(other, wrong.got):
-        return Diagnosis("ignores-upstream", "It is the same for a negated upstream gradient.")
-    return Diagnosis("nonlinear-in-upstream", "Negating the upstream gradient does not negate it.")
+        return Diagnosis("ignores-upstream", "It is the same for another upstream gradient.")
+    return Diagnosis("nonlinear-in-upstream", "-2 · dy does not give -2 times the gradient.")
 
 
 def _scaled(wrong: Comparison, pattern: _Pattern) -> Diagnosis | None:

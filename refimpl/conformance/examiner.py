@@ -66,7 +66,7 @@ class Examiner:
     def _is_odd(self, case: Case) -> bool:
         """Whether -dy gives minus the gradients that the case holds, to two digits."""
         try:
-            mirror = self.answer(replace(case, grad_outputs=negated(case.grad_outputs)))
+            mirror = self.answer(with_upstream_times(case, -1))
         except (Breach, NotImplementedError):
             return False
         pairs = zip(case.grad_inputs, mirror.grad_inputs, strict=False)
@@ -115,8 +115,10 @@ class Examiner:
         return _with_results(case, returned, len(inputs))
 
 
-def negated(arrays: Sequence[Array | None]) -> tuple[Array | None, ...]:
-    return tuple(None if a is None else with_strides(np.asarray(-a), strides_of(a)) for a in arrays)
+def with_upstream_times(case: Case, factor: int) -> Case:
+    upstream = (dy for dy in case.grad_outputs if dy is not None)
+    scaled = [with_strides(np.asarray(dy * factor, dy.dtype), strides_of(dy)) for dy in upstream]
+    return replace(case, grad_outputs=tuple(scaled))
 
 
 def _same_bits(a: Array, b: Array) -> bool:

@@ -44,7 +44,7 @@ def distil(examiner: Examiner, failed: list[Failed]) -> Iterator[Failure]:
             if not (rest := [each for each in rest if not any(each is a for a in alike)]):
                 break
         for needs, (trial, verdict, alike) in found.items():
-            diagnosis = _diagnose(examiner, alike)
+            diagnosis = _diagnose(examiner, alike, needs.texture)
             yield failure_of(trial.name, verdict, diagnosis, needs.words(), len(alike))
 
 
@@ -112,12 +112,12 @@ def _fewest_conventions(examiner: Examiner, failed: list[Failed]) -> list[Failed
     ]
 
 
-def _diagnose(examiner: Examiner, alike: list[Failed]) -> Diagnosis:
+def _diagnose(examiner: Examiner, alike: list[Failed], texture: str) -> Diagnosis:
     """On cases as they were drawn. In a shrunk one, any number is a multiple of any other."""
 
     def richness(each: Failed) -> tuple[bool, int]:
         wrong = each[1].first_wrong
-        return each[0].recipe.texture == "plain", int(wrong.wrong.sum()) if wrong else 0
+        return each[0].recipe.texture == texture, int(wrong.wrong.sum()) if wrong else 0
 
     least = min(elements(trial.case) for trial, _ in alike)
     found = Diagnosis()

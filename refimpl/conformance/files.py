@@ -10,20 +10,22 @@ from typing import Any
 
 import numpy as np
 
-from refimpl.core import Case, CaseFileError, RefimplError
+from refimpl.core import Case, CaseFileError, LimitError, RefimplError
 from refimpl.core.errors import about
+from refimpl.core.options import options_of
 
 from .conventions import Declared
 from .diagnosis import diagnose
 from .dtypes import coarser, precision_name
 from .failures import failure_of
 from .judging import Verdict, judge, result_names
-from .recipes import dtype_of
+from .recipes import dtype_of, elements
 from .report import Failure, Outcome, Progress, Report
 from .selection import Selection
 
 Where = str | os.PathLike[str]
 SUFFIX = ".safetensors"
+_FREE_COUNT = 256
 
 
 def write_cases(
@@ -151,9 +153,21 @@ def _load(path: Path) -> Case:
     case = Case.load(path)
     # A layer reads masks and indices in any dtype that can hold them, and so must the kit.
     case = replace(case, inputs=case.layer.prepare(case.inputs)[0])
+    with about(str(path)):
+        _check_counts(case)
     if len(case.grad_outputs) > len(case.layer.outputs):
         raise CaseFileError(f"{path}: {_too_many(case, 'grad_output')}")
     return _with_whole_upstream(case) if case.grad_outputs else case
+
+
+def _check_counts(case: Case) -> None:
+    """A huge window or count of iterations takes a few bytes to ask for, and hours to judge."""
+    limit = max(_FREE_COUNT, elements(case))
+    for name, option in options_of(type(case.layer)).items():
+        value = case.layer.options[name]
+        is_count = option.least is not None and isinstance(value, int | tuple)
+        if is_count and np.max(value, initial=0) > limit:
+            raise LimitError(f"{name} is {value}. For inputs of this size the limit is {limit:,}.")
 
 
 def _with_whole_upstream(case: Case) -> Case:

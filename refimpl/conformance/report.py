@@ -13,6 +13,17 @@ from .recipes import dtype_of
 
 Progress = Callable[[float, str], None]  # the share that is done, and what is under way
 
+# What became of a case. The first that occurs among several speaks for them all.
+_WORDS = {
+    "fail": "failed",
+    "unreadable": "unreadable",
+    "convention": "of an undeclared convention",
+    "pass": "passed",
+    "inconclusive": "inconclusive",
+    "unsupported": "unsupported",
+    "not run": "not run",
+}
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -86,8 +97,7 @@ class Tally:
 
     @property
     def status(self) -> str:
-        order = ("fail", "unreadable", "convention", "pass", "inconclusive", "unsupported")
-        return next((each for each in order if self.counts[each]), "not run")
+        return next((each for each in _WORDS if self.counts[each]), "not run")
 
     @property
     def share(self) -> float:
@@ -148,8 +158,7 @@ class Report:
     @property
     def summary(self) -> str:
         tally = Tally(self.outcomes)
-        words = {"pass": "passed", "fail": "failed", "convention": "of an undeclared convention"}
-        counts = [f"{n:,} {words.get(status, status)}" for status, n in tally.counts.most_common()]
+        counts = [f"{n:,} {words}" for key, words in _WORDS.items() if (n := tally.counts[key])]
         if unchecked := sum(len(each.unchecked) for each in self.outcomes):
             counts.append(_unchecked(unchecked))
         failed = tally.status in ("fail", "convention", "unreadable")

@@ -23,6 +23,7 @@ from .recipes import Recipe, Trial, elements
 _SEEDS = 4  # other shapes get other values, and a fault may need luck with those
 _MOST_CALLS = 600
 _MOST_SECONDS = 30  # only a backend that hangs or compiles for every shape comes near this
+_PLAINER = ("plain", "ties")  # infinities tie too, and plain ties are easier to read
 _SHORTER = (1, 2, 3, 4, 5, 9, 17, 33, 65, 129, 257, 513, 1025)
 
 
@@ -43,7 +44,8 @@ def unusual_options(recipe: Recipe) -> dict[str, object]:
 
 def _complexity(trial: Trial) -> tuple[int, ...]:
     recipe, case = trial.recipe, trial.case
-    frills = recipe.texture != "plain", recipe.upstream != "signed", recipe.layout != "contiguous"
+    texture = _PLAINER.index(recipe.texture) if recipe.texture in _PLAINER else len(_PLAINER)
+    frills = texture, recipe.upstream != "signed", recipe.layout != "contiguous"
     axes = sum(each.ndim for each in case.inputs if each is not None)
     outputs = sum(np.size(each) for each in case.grad_outputs if each is not None)
     return sum(frills) + len(unusual_options(recipe)), elements(case), outputs, axes
@@ -63,12 +65,9 @@ class _Shrinker:
         while place < len(self.trial.choices):
             any(map(self._try, self._other_answers(place)))
             place += 1
-        for field, plain in (
-            ("layout", "contiguous"),
-            ("texture", "plain"),
-            ("upstream", "signed"),
-        ):
-            self._try(replace(self.trial.recipe, **{field: plain}))  # type: ignore[arg-type]
+        self._try(replace(self.trial.recipe, layout="contiguous"))
+        self._try(replace(self.trial.recipe, upstream="signed"))
+        any(self._try(replace(self.trial.recipe, texture=each)) for each in _PLAINER)
         for name, option in options_of(self.trial.recipe.layer).items():
             recipe = self.trial.recipe
             self._try(replace(recipe, options={**recipe.options, name: option.candidates[0]}))

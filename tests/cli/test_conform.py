@@ -192,6 +192,13 @@ def test_a_bad_file_is_named_and_the_others_are_still_judged(refimpl, spoil, mes
     assert "2 passed" in text
 
 
+def test_options_that_would_take_hours_are_refused(refimpl):
+    answered(layers.MultiStageCRF.example()).save("a.safetensors")
+    rewrite("a.safetensors", options='{"kernel_size": 3, "iterations": 100000}')
+    status, text = refimpl("verify", "a.safetensors")
+    assert (status, "iterations is 100000. For inputs of this size the limit" in text) == (2, True)
+
+
 def test_a_result_of_the_wrong_shape_fails(refimpl):
     replace(layers.Tanh.example(), outputs=(np.ones(2),)).save("a.safetensors")
     status, text = refimpl("verify", "a.safetensors")
