@@ -1,5 +1,110 @@
 """refimpl tutorial"""
 
+import os
+import shlex
+import sys
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from refimpl.core import InputError
+from refimpl.core.files import write_whole
+from refimpl.course.catalogue import Exercise, exercises, find_exercise
+from refimpl.course.gradebook import Row, as_csv, as_json, mark_all
+from refimpl.course.handing_out import VISUALIZER, hand_out
+from refimpl.course.marks import printable
+from refimpl.course.running import Limits
+from refimpl.course.submissions import find_submissions
+
 tutorial = typer.Typer(no_args_is_help=True, help="Hand out the course, and mark its exercises.")
+
+
+@tutorial.command()
+def init(
+    folder: Annotated[Path, typer.Argument(help="It is made if it is not there.")],
+    visualizer: Annotated[
+        str, typer.Option(metavar="URL", help="The `refimpl serve` that the lessons link to.")
+    ] = VISUALIZER,
+) -> None:
+    """Write the notebooks and exercises. A file that is already there is never touched."""
+    handed = hand_out(folder, visualizer)
+    kept = f", and kept the {len(handed.kept)} that were there" * bool(handed.kept)
+    print(f"Wrote {len(handed.written)} files in {folder}{kept}.")
+    print(f"To begin: jupyter lab {shlex.quote(str(folder))}")
+
+
+@tutorial.command()
+def grade(
+    place: Annotated[
+        Path,
+        typer.Argument(help="Your folder, one file, or a folder with a folder for each student."),
+    ] = Path(),
+    lesson: Annotated[
+        list[int] | None, typer.Option("--lesson", "-l", help="Only this lesson. May be repeated.")
+    ] = None,
+    exercise: Annotated[
+        list[str] | None,
+        typer.Option("--exercise", "-e", help="Only this exercise. May be repeated."),
+    ] = None,
+    csv: Annotated[Path | None, typer.Option(help="Write the points for a spreadsheet.")] = None,
+    json: Annotated[Path | None, typer.Option(help="Write the points and the feedback.")] = None,
+    seconds: Annotated[float, typer.Option(help="The time for each exercise.")] = Limits.seconds,
+    memory: Annotated[
+        int, typer.Option(min=512, max=2**20, help="Megabytes for each exercise.")
+    ] = Limits.megabytes,
+    jobs: Annotated[int, typer.Option(min=1, help="Exercises at a time.")] = min(
+        os.cpu_count() or 1, 4
+    ),
+) -> None:
+    """Mark exercises. This RUNS the files, with your rights: it is no sandbox."""
+    limits, chosen = Limits(seconds, memory), _choose(lesson or [], exercise or [])
+    for path in filter(None, (csv, json)):
+        if path.is_dir() or not os.access(path.parent, os.W_OK):
+            raise InputError(f"{path}: the marks cannot be written there.")
+    submissions, loose = find_submissions(place)
+    if place.is_file() and not chosen:
+        chosen = [exercises()[name] for name in submissions[0].files]
+    chosen = chosen or list(exercises().values())
+    for path in loose:
+        message = f"{path.name} is in no student's folder, and is not marked. Give it one."
+        print(f"warning: {printable(message)}", file=sys.stderr)
+
+    is_class = submissions[0].folder.parent == place != submissions[0].folder
+    rows = {each.student: Row(each.student, []) for each in submissions}
+    with closing(mark_all(submissions, chosen, limits, jobs)) as marks:
+        for submission, mark in marks:
+            row = rows[submission.student]
+            row.marks.append(mark)
+            if not is_class:
+                print(f"{mark}\n", flush=True)
+            if len(row.marks) == len(chosen):
+                print(_summary(row), flush=True)
+
+    for target, write in ((csv, as_csv), (json, as_json)):
+        if target:
+            try:
+                write_whole(target, write(list(rows.values())))
+            except OSError as error:
+                raise InputError(f"{target}: cannot be written: {error.strerror}.") from error
+    raise typer.Exit(0 if all(all(row.marks) for row in rows.values()) else 1)
+
+
+def _choose(lessons: list[int], names: list[str]) -> list[Exercise]:
+    course = exercises().values()
+    last = max(each.lesson for each in course)
+    for number in lessons:
+        if not 1 <= number <= last:
+            raise InputError(f"there is no lesson {number}. They go from 1 to {last}.")
+    named = [find_exercise(name) for name in names]
+    return [each for each in course if each.lesson in lessons or each in named]
+
+
+def _summary(row: Row) -> str:
+    others = Counter(mark.status for mark in row.marks if not mark)
+    reasons = ", ".join(f"{count} {status}" for status, count in others.items())
+    return f"{printable(row.student)}: {row.points} of {len(row.marks)}" + f" ({reasons})" * bool(
+        reasons
+    )

@@ -1,0 +1,118 @@
+"""The mark for one exercise: a status, what went wrong, a hint and a picture."""
+
+import json
+import textwrap
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from refimpl.core import Array
+from refimpl.figures import heatmap
+from refimpl.figures.checks import WRONG
+from refimpl.figures.heatmaps import Spec
+
+from .panels import side_by_side
+
+Status = Literal["pass", "fail", "blank", "error", "timeout", "missing", "unmarked"]
+
+_MOST_ROWS, _MOST_COLUMNS = 6, 5  # of a picture in text
+_WIDTH = 96
+
+
+@dataclass(frozen=True)
+class Picture:
+    """One of the student's results beside the right one. The arrays are flat."""
+
+    title: str
+    shape: list[int]
+    yours: list[float]
+    right: list[float]
+    wrong: list[bool]
+
+    @classmethod
+    def of(cls, title: str, yours: Array, right: Array, wrong: Array) -> "Picture":
+        return cls(title, list(right.shape), *(np.ravel(a).tolist() for a in (yours, right, wrong)))
+
+    def figure(self) -> Spec:
+        yours, right, wrong = (np.reshape(a, self.shape) for a in self._arrays)
+        both = np.abs([yours, right])
+        limit = float(both[np.isfinite(both)].max(initial=0))
+        error = np.abs(yours - right)
+        marks = np.where(wrong & np.isfinite(error), WRONG, "")
+        return side_by_side(
+            {
+                f"your {self.title}": heatmap(yours, limit=limit),
+                "what it should be": heatmap(right, limit=limit),
+                f"the error, with {WRONG} on wrong cells": heatmap(
+                    error, signed=False, marks=marks
+                ),
+            }
+        )
+
+    def rows(self) -> Iterator[str]:
+        """As text: the rows of the last axis, from a little before the first wrong cell."""
+        width = self.shape[-1] if self.shape else 1
+        yours, right, wrong = (np.reshape(a, (-1, width)) for a in self._arrays)
+        row, column = np.argwhere(wrong)[0]
+        top = max(min(row - 1, len(wrong) - _MOST_ROWS), 0)
+        left = max(min(column - 1, width - _MOST_COLUMNS), 0)
+        columns = range(left, min(left + _MOST_COLUMNS, width))
+        span = max(9 * len(columns), len(self.title) + 6)
+        yield f"{'your ' + self.title:{span}} | what it should be"
+        for i in range(top, min(top + _MOST_ROWS, len(wrong))):
+            marked = "".join(f"{yours[i, j]:8.3g}{WRONG if wrong[i, j] else ' '}" for j in columns)
+            yield f"{marked:{span}} |" + "".join(f"{right[i, j]:9.3g}" for j in columns)
+        if len(wrong) > _MOST_ROWS or width > _MOST_COLUMNS:
+            yield f"(part of an array of shape {tuple(self.shape)})"
+
+    @property
+    def _arrays(self) -> tuple[Array, ...]:
+        return np.array(self.yours, float), np.array(self.right, float), np.array(self.wrong, bool)
+
+
+@dataclass(frozen=True)
+class Mark:
+    exercise: str
+    status: Status
+    message: str
+    hint: str = ""
+    picture: Picture | None = None
+    printed: str = ""  # the beginning of what the student's code printed
+    file: str | None = None  # that was marked, from the student's folder
+
+    @property
+    def points(self) -> int | None:
+        """None where it takes a person to decide."""
+        return None if self.status == "unmarked" else int(self.status == "pass")
+
+    def __bool__(self) -> bool:
+        return self.status == "pass"
+
+    def text(self, picture: bool = True) -> str:
+        lines = self.message.splitlines() + [f"Hint: {self.hint}"] * bool(self.hint)
+        lines = [part for line in lines for part in textwrap.wrap(line, _WIDTH)]
+        if picture and self.picture:
+            lines += ["", *self.picture.rows()]
+        if self.printed.strip():
+            lines += ["", "Your code printed:", *self.printed.rstrip().splitlines()]
+        heading = f"{self.status.upper()}  {self.exercise}"
+        if self.file and self.file.rpartition("/")[2].partition(".")[0] != self.exercise:
+            heading += f" (in {self.file})"
+        return "\n".join(printable(each.rstrip()) for each in [heading, *(f"  {x}" for x in lines)])
+
+    __str__ = __repr__ = text
+
+    def dumps(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def loads(cls, text: str) -> "Mark":
+        fields: dict[str, Any] = json.loads(text)
+        return cls(**fields | {"picture": fields["picture"] and Picture(**fields["picture"])})
+
+
+def printable(text: str) -> str:
+    """Text of a student's, with no control codes for the teacher's terminal to obey."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

@@ -1,0 +1,93 @@
+"""What a lesson shows in its notebook: the library's source and formulas, and figures."""
+
+import importlib
+import inspect
+import re
+import textwrap
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from refimpl.core import Array, Layer
+from refimpl.core.functions import Function, with_helpers
+from refimpl.core.names import find_name
+from refimpl.figures import heatmap
+from refimpl.figures.heatmaps import Spec
+
+from . import panels
+
+__all__ = ["arrays", "curves", "formulas", "kernel", "kernel_source", "slider", "source"]
+
+
+def source(*functions: Function, unfold: Iterable[str] = ()) -> None:
+    """Functions as they are installed. The helpers that they reach are folded, but for `unfold`."""
+    reached = dict.fromkeys(each for function in functions for each in with_helpers(function))
+    helpers = {each.__name__: each for each in reached if each not in functions}
+    opened = [helpers.pop(find_name(name, helpers, "helper")) for name in unfold]
+    parts = [_listing(each) for each in (*functions, *opened)]
+    if helpers:
+        summary = f"<summary>Click for its helpers: {', '.join(helpers)}</summary>"
+        parts += [f"<details>{summary}", *map(_listing, helpers.values()), "</details>"]
+    _markdown(*parts)
+
+
+def kernel_source(layer: type[Layer], name: str) -> str:
+    """One CUDA kernel of a layer's family, with the comment above it."""
+    text = Path(inspect.getfile(layer)).with_name("kernels.cu").read_text(encoding="utf-8")
+    found = re.finditer(r'^(?://[^\n]*\n)*extern "C" __global__ void (\w+).*?^}', text, re.M | re.S)
+    kernels = {each[1]: each[0] for each in found}
+    return kernels[find_name(name, kernels, "kernel")]
+
+
+def kernel(layer: type[Layer], name: str) -> None:
+    """`kernel_source`, as a listing."""
+    family = Path(inspect.getfile(layer)).parent.name
+    _markdown(f"`{family}/kernels.cu`\n```cpp\n{kernel_source(layer, name)}\n```")
+
+
+def formulas(layer: type[Layer]) -> None:
+    """A layer's own statement of both passes."""
+    parts = ["**Forward**", *(f"$${each}$$" for each in layer.forward_formulas)]
+    _markdown(*parts, "**Backward**", *(f"$${each}$$" for each in layer.backward_formulas))
+
+
+def arrays(titled: Mapping[str, Array] | None = None, /, **named: Array) -> None:
+    """Heatmaps in a row, each on its own scale. Hover over a cell for its index and value."""
+    figure(_row({**(titled or {}), **named}))
+
+
+def slider(label: str, rows: Mapping[object, Mapping[str, Array]]) -> None:
+    """A row of heatmaps for each position of a slider."""
+    figure(panels.with_slider(label, {str(step): _row(row) for step, row in rows.items()}))
+
+
+def curves(x: Array, lines: Mapping[str, Array], across: str, up: str, log: str = "") -> None:
+    """Lines over one x. `log` is "x", "y" or "xy" for logarithmic axes."""
+    figure(panels.curves(x, lines, across, up, log))
+
+
+def figure(spec: Spec) -> None:
+    """Plotly's extension for JupyterLab draws it, from the installed package."""
+    quiet = {"config": {"displayModeBar": False}}
+    _display({"application/vnd.plotly.v1+json": spec | quiet, "text/plain": "(a figure)"})
+
+
+def _row(titled: Mapping[str, Array]) -> Spec:
+    return panels.side_by_side({f"{name} {np.shape(a)}": heatmap(a) for name, a in titled.items()})
+
+
+def _listing(function: Function) -> str:
+    lines, first = inspect.getsourcelines(function)
+    code = textwrap.dedent("".join(lines).replace("  # fmt: skip", ""))
+    file = "/".join(Path(inspect.getfile(inspect.unwrap(function))).parts[-2:])
+    return f"`{file}`, line {first}\n```python\n{code}```"
+
+
+def _markdown(*parts: str) -> None:
+    text = "\n\n".join(parts)
+    _display({"text/markdown": text, "text/plain": text})
+
+
+def _display(bundle: Mapping[str, object]) -> None:
+    importlib.import_module("IPython.display").display(bundle, raw=True)

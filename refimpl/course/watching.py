@@ -1,0 +1,83 @@
+"""Watching a student's layer run: whose code does the work, and how often each line runs.
+
+It reads what runs and not the text of the file, so an alias or a subclass changes nothing.
+"""
+
+import os
+import sys
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import Any
+
+import refimpl
+
+from .catalogue import SOURCES
+
+
+def _folders(*paths: Path) -> tuple[str, ...]:
+    return tuple(f"{path}{os.sep}" for path in paths)
+
+
+_PACKAGE = Path(refimpl.__file__).parent
+# refimpl.core runs every layer, the student's too, and holds no mathematics.
+_ANSWERS = _folders(_PACKAGE / "layers", _PACKAGE / "faults", _PACKAGE / "gradcheck", SOURCES)
+_NOT_THE_STUDENTS = (*_folders(_PACKAGE, Path(os.__file__).parent), "<frozen")
+
+Line = tuple[str, int]
+
+
+@dataclass
+class Seen:
+    calls: Counter[CodeType] = field(default_factory=Counter)
+    lines: Counter[Line] = field(default_factory=Counter)  # of the student's own files
+
+    @property
+    def borrowed(self) -> str | None:
+        """A function of the library's that did some of the work, if any did."""
+        for code in self.calls:
+            if code.co_filename.startswith(_ANSWERS):
+                return f"{code.co_name} in {'/'.join(Path(code.co_filename).parts[-2:])}"
+        return None
+
+    @property
+    def own(self) -> list[CodeType]:
+        return [code for code in self.calls if _is_own(code)]
+
+
+@contextmanager
+def watching(lines: bool = False) -> Iterator[Seen]:
+    """Count the calls of Python functions in the block, and with `lines` the student's lines."""
+    seen = Seen()
+
+    def on_line(frame: FrameType, event: str, _: object) -> Any:
+        seen.lines[frame.f_code.co_filename, frame.f_lineno] += event == "line"
+        return on_line
+
+    def on_call(frame: FrameType, event: str, _: object) -> Any:
+        seen.calls[frame.f_code] += 1
+        return on_line if lines and _is_own(frame.f_code) else None
+
+    before = sys.gettrace(), threading.gettrace()
+    threading.settrace(on_call)
+    sys.settrace(on_call)
+    try:
+        yield seen
+    finally:
+        sys.settrace(before[0])
+        threading.settrace(before[1])
+
+
+def growing_line(small: Seen, large: Seen) -> Line | None:
+    """The first line that runs far more often on larger arrays: a loop over their cells."""
+    grown = (line for line, n in small.lines.items() if n and large.lines[line] >= 1.5 * n + 2)
+    return next(grown, None)
+
+
+def _is_own(code: CodeType) -> bool:
+    file = code.co_filename
+    return f"-packages{os.sep}" not in file and not file.startswith(_NOT_THE_STUDENTS)
