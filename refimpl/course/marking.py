@@ -18,24 +18,9 @@ from .scope import Scope
 from .threads import launch
 from .watching import Seen, growing_line, watching
 
-_MOST_ELEMENTS = 400  # of a case of the kit, since a student's loops are interpreted
+_MOST_ELEMENTS = 200  # of a case of the kit, since a student's loops are interpreted
 _ROUGHLY = 1e-4  # for a first look. The checker and the kit then look closely
 _HIDDEN_LOOPS = {"vectorize", "frompyfunc", "apply_along_axis"}
-
-_ADVICE = {
-    "non-finite": "Something overflows, or divides 0 by 0. Look for a form that cannot.",
-    "ignores-upstream": "The chain rule multiplies by the gradient that comes from above.",
-    "nonlinear-in-upstream": "Backward may branch on forward's values, but never on dy.",
-    "sign": "Follow each minus sign of the forward pass.",
-    "scale": "A constant of the forward pass is missing from backward, or is there twice.",
-    "transposed": "Write down which index each axis has, in forward and in backward.",
-    "flipped": "Backward must pair the same cells that forward multiplied.",
-    "shifted": "Compare the offsets of backward's indices with forward's.",
-    "ties": "Equal inputs share one output, so together they must get its gradient once.",
-    "not-accumulated": "What forward used several times gets the sum of several gradients.",
-    "border": "The middle is right, so look at the padding and at the ends of your ranges.",
-    "sparse": "Most of it is right. What do the wrong cells have in common?",
-}
 
 
 class Wrong(Exception):
@@ -124,8 +109,7 @@ class Marker:
         report = self._check(case)
         for each in report.gradients:
             if each.verdict == "fail" and f"d{each.name}" == picture.title:
-                found = "\n".join(f"Checker: {line}" for line in each.lines()[1:])
-                return Wrong(f"{message}\n{found}", _ADVICE.get(each.cause, ""), picture)
+                return Wrong("\n".join([message, *each.lines()[1:]]), "", picture)
         advice = "Where several slopes are valid, follow the rule at the top of the file."
         return Wrong(message, advice * (report.verdict == "pass"), picture)
 
@@ -148,7 +132,7 @@ class Marker:
                 if maps and maps.wrong.any():
                     picture = Picture.of(f"d{each.name}", maps.analytic, maps.numeric, maps.wrong)
                 message = f"{self._setting(case)}, it is close, but not right.\n"
-                raise Wrong(message + "\n".join(each.lines()), _ADVICE.get(each.cause, ""), picture)
+                raise Wrong(message + "\n".join(each.lines()), "", picture)
 
     def _ask_for_each_gradient(self, case: Case) -> None:
         run = self.theirs(case.layer).forward(*case.inputs)

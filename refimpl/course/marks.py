@@ -69,7 +69,8 @@ class Picture:
 
     @property
     def _arrays(self) -> tuple[Array, ...]:
-        return np.array(self.yours, float), np.array(self.right, float), np.array(self.wrong, bool)
+        yours, right = np.array([self.yours, self.right], float) + 0.0  # so that -0 is 0
+        return yours, right, np.array(self.wrong, bool)
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,8 @@ def mark_file(exercise: Exercise, scope: Scope, path: Path) -> Mark:
         return Marker(exercise, scope, _load(exercise, scope, path)).mark()
     except BaseException as error:
         status, message = _account_for(error, path)
-        hint = exercise.hint if status == "blank" else ""
+        is_planted = exercise.launches and isinstance(error, IndexError)
+        hint = exercise.hint if status == "blank" or is_planted else ""
         return Mark(exercise.name, status, message[:2000], hint)
 
 
@@ -97,7 +98,7 @@ def _account_for(error: BaseException, path: Path) -> tuple[Status, str]:
     where = f" at line {lines[-1]}" if lines else ""
     source = f"\n    {linecache.getline(f'{path}', lines[-1]).strip()}" if lines else ""
     if isinstance(error, NotImplementedError):
-        return "blank", f"There is still a blank{where} of {path.name}. Fill it in, and save."
+        return "blank", f"{path.name} still has a blank{where}. Fill it in, and save."
     if isinstance(error, NoCompilerError):
         return "unmarked", str(error)
     if isinstance(error, _OutOfTime):
