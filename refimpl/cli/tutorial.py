@@ -31,8 +31,9 @@ def init(
 ) -> None:
     """Write the notebooks and exercises. A file that is already there is never touched."""
     handed = hand_out(folder, visualizer)
+    count = len(handed.written)
     kept = f", and kept the {len(handed.kept)} that were there" * bool(handed.kept)
-    print(f"Wrote {len(handed.written)} files in {folder}{kept}.")
+    print(f"Wrote {count} file{'s' * (count != 1)} in {folder}{kept}.")
     print(f"To begin: jupyter lab {shlex.quote(str(folder))}")
 
 
@@ -61,8 +62,10 @@ def grade(
 ) -> None:
     """Mark exercises. This RUNS the files, with your rights: it is no sandbox."""
     limits, chosen = Limits(seconds, memory), _choose(lesson or [], exercise or [])
-    for path in filter(None, (csv, json)):
-        if path.is_dir() or not os.access(path.parent, os.W_OK):
+    for path, suffix in ((csv, ".csv"), (json, ".json")):
+        if path and path.suffix.lower() != suffix:  # so that a slip cannot replace someone's work
+            raise InputError(f"{path}: the name must end in {suffix}.")
+        if path and (path.is_dir() or not os.access(path.parent, os.W_OK)):
             raise InputError(f"{path}: the marks cannot be written there.")
     submissions, loose = find_submissions(place)
     if place.is_file() and not chosen:
@@ -105,6 +108,5 @@ def _choose(lessons: list[int], names: list[str]) -> list[Exercise]:
 def _summary(row: Row) -> str:
     others = Counter(mark.status for mark in row.marks if not mark)
     reasons = ", ".join(f"{count} {status}" for status, count in others.items())
-    return f"{printable(row.student)}: {row.points} of {len(row.marks)}" + f" ({reasons})" * bool(
-        reasons
-    )
+    score = f"{printable(row.student)}: {row.points} of {len(row.marks)}"
+    return f"{score} ({reasons})" if reasons else score

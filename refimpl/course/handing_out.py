@@ -11,6 +11,7 @@ from .catalogue import SOURCES, exercises
 
 VISUALIZER = "http://127.0.0.1:8000"  # where `refimpl serve` is by default, and the lessons link
 
+_ANSWER = "# The answer"  # begins a cell that would give away the sum on paper, and so is folded
 _CODE = re.compile(r"^```python\n(.*?)\n```$", re.M | re.S)
 _ADDRESS = re.compile(r"https?://[\w.:\[\]-]+(/[\w./~-]*)?")
 
@@ -51,15 +52,20 @@ def as_notebook(markdown: str) -> str:
     cells: list[dict[str, object]] = []
     for i, part in enumerate(_CODE.split(markdown)):
         if i % 2:
-            cells.append(
-                {"cell_type": "code", "source": part, "execution_count": None, "outputs": []}
-            )
+            folded = {"jupyter": {"source_hidden": True}} if part.startswith(_ANSWER) else {}
+            code: dict[str, object] = {
+                "source": part,
+                "metadata": folded,
+                "execution_count": None,
+                "outputs": [],
+            }
+            cells.append({"cell_type": "code", **code})
         else:
             pieces = (each.strip("\n") for each in part.split("\n\n\n"))
             cells += [{"cell_type": "markdown", "source": each} for each in pieces if each]
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
     notebook = {
-        "cells": [cell | {"id": f"cell-{i}", "metadata": {}} for i, cell in enumerate(cells)],
+        "cells": [{"id": f"cell-{i}", "metadata": {}} | cell for i, cell in enumerate(cells)],
         "metadata": {"kernelspec": kernel},
         "nbformat": 4,
         "nbformat_minor": 5,

@@ -9,6 +9,7 @@ import numpy as np
 
 import refimpl
 from refimpl.core import Array, Case, Layer
+from refimpl.core.errors import GradientShapeError
 from refimpl.core.inputs import spread
 from refimpl.core.options import options_of
 
@@ -64,12 +65,15 @@ class Marker:
             run = self.theirs(case.layer).forward(*case.inputs)
         self._refuse_borrowing(forward)
         with watching() as backward:
-            gradients = run.backward(*case.grad_outputs)
+            try:
+                gradients = run.backward(*case.grad_outputs)
+            except GradientShapeError as error:
+                raise Wrong(f"{self._setting(case)}, a shape is wrong.\n{error}") from error
         self._refuse_borrowing(backward)
         if self.rules:
             passes = run.layer.forward_loops, run.layer.forward_vectorized
-            if any(backward.calls[each.__code__] > 2 for each in passes if each is not None):
-                raise Wrong("Backward runs forward again and again. Derive the gradient instead.")
+            if any(backward.calls[each.__code__] > 1 for each in passes if each is not None):
+                raise Wrong("Backward runs forward more than once. Derive the gradient instead.")
             if self.exercise.launches and not backward.calls[launch.__code__]:
                 raise Wrong("Backward must do its work in threads, through launch.")
         return run.outputs, gradients
@@ -117,7 +121,7 @@ class Marker:
         options = [f"{n}={case.layer.options[n]!r}" for n in options_of(self.scope.handout)]
         names = (name for name, _ in spread(case.layer.declared_inputs(), len(case.inputs)))
         arrays = zip(names, case.inputs, strict=True)
-        shapes = [f"{name} {np.shape(array)}" for name, array in arrays]
+        shapes = [f"{name} {array.shape}" for name, array in arrays if array is not None]
         return f"With {', '.join(options + shapes)}"
 
     def _check(self, case: Case) -> refimpl.Report:

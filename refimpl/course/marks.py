@@ -111,7 +111,8 @@ class Mark:
     @classmethod
     def loads(cls, text: str) -> "Mark":
         fields: dict[str, Any] = json.loads(text)
-        return cls(**fields | {"picture": fields["picture"] and Picture(**fields["picture"])})
+        fields["picture"] = fields["picture"] and Picture(**fields["picture"])
+        return cls(**fields)
 
 
 def printable(text: str) -> str:

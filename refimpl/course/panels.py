@@ -9,7 +9,7 @@ import numpy as np
 from refimpl.core import Array
 from refimpl.figures.heatmaps import FONT, Spec
 
-_GAP = 0.05  # between panels, as a share of the width
+_GAP = 0.06  # between panels, as a share of the width
 _WIDTH = 800  # pixels of a typical notebook
 _COLOURS = ("#2166ac", "#b2182b", "#0b7a6b", "#7a3fb0", "#c2570c", "#555b66")
 _DASHES = ("solid", "dash", "dot", "dashdot")
@@ -17,7 +17,7 @@ _DASHES = ("solid", "dash", "dot", "dashdot")
 
 def side_by_side(panels: Mapping[str, Spec]) -> Spec:
     """One figure of several heatmaps, each under its title."""
-    share, data, titles, heights = 1 / len(panels), [], [], []
+    share, data, titles, heights = 1 / max(len(panels), 2), [], [], []
     layout = _layout() | {"showlegend": False}
     for i, (title, panel) in enumerate(panels.items()):
         x, y = (f"{axis}{i + 1 if i else ''}" for axis in "xy")
@@ -83,7 +83,7 @@ def curves(x: Array, lines: Mapping[str, Array], across: str, up: str, log: str)
     layout = _layout() | {"height": 340, "showlegend": True}
     for axis, title in (("x", across), ("y", up)):
         layout[f"{axis}axis"] = {
-            "title": {"text": title},
+            "title": {"text": title, "standoff": 10},
             "type": "log" if axis in log else "linear",
             "exponentformat": "power",
             "gridcolor": "#e4e4e0",

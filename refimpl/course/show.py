@@ -1,5 +1,6 @@
-"""What a lesson shows in its notebook: the library's source and formulas, and figures."""
+"""What a lesson shows in its notebook: the library's source, and figures."""
 
+import html
 import importlib
 import inspect
 import re
@@ -17,7 +18,11 @@ from refimpl.figures.heatmaps import Spec
 
 from . import panels
 
-__all__ = ["arrays", "curves", "formulas", "kernel", "kernel_source", "slider", "source"]
+__all__ = ["arrays", "curves", "kernel", "kernel_source", "slider", "source"]
+
+_BOX = "background: #f7f7f4; color: #1f2430; padding: 4px 8px; margin: 4px 0"
+_CODE = "margin: 4px 0; background: none; color: inherit; font-size: 13px; white-space: pre"
+_CODE += "; overflow-x: auto"
 
 
 def source(*functions: Function, unfold: Iterable[str] = ()) -> None:
@@ -25,11 +30,11 @@ def source(*functions: Function, unfold: Iterable[str] = ()) -> None:
     reached = dict.fromkeys(each for function in functions for each in with_helpers(function))
     helpers = {each.__name__: each for each in reached if each not in functions}
     opened = [helpers.pop(find_name(name, helpers, "helper")) for name in unfold]
-    parts = [_listing(each) for each in (*functions, *opened)]
+    parts = [_python(each) for each in (*functions, *opened)]
     if helpers:
         summary = f"<summary>Click for its helpers: {', '.join(helpers)}</summary>"
-        parts += [f"<details>{summary}", *map(_listing, helpers.values()), "</details>"]
-    _markdown(*parts)
+        parts += [f"<details>{summary}", *map(_python, helpers.values()), "</details>"]
+    _display({"text/html": f"<div>{''.join(parts)}</div>", "text/plain": "(source code)"})
 
 
 def kernel_source(layer: type[Layer], name: str) -> str:
@@ -43,13 +48,8 @@ def kernel_source(layer: type[Layer], name: str) -> str:
 def kernel(layer: type[Layer], name: str) -> None:
     """`kernel_source`, as a listing."""
     family = Path(inspect.getfile(layer)).parent.name
-    _markdown(f"`{family}/kernels.cu`\n```cpp\n{kernel_source(layer, name)}\n```")
-
-
-def formulas(layer: type[Layer]) -> None:
-    """A layer's own statement of both passes."""
-    parts = ["**Forward**", *(f"$${each}$$" for each in layer.forward_formulas)]
-    _markdown(*parts, "**Backward**", *(f"$${each}$$" for each in layer.backward_formulas))
+    listing = _listing(f"{family}/kernels.cu", kernel_source(layer, name), "cuda")
+    _display({"text/html": listing, "text/plain": "(source code)"})
 
 
 def arrays(titled: Mapping[str, Array] | None = None, /, **named: Array) -> None:
@@ -77,16 +77,21 @@ def _row(titled: Mapping[str, Array]) -> Spec:
     return panels.side_by_side({f"{name} {np.shape(a)}": heatmap(a) for name, a in titled.items()})
 
 
-def _listing(function: Function) -> str:
+def _python(function: Function) -> str:
     lines, first = inspect.getsourcelines(function)
     code = textwrap.dedent("".join(lines).replace("  # fmt: skip", ""))
-    file = "/".join(Path(inspect.getfile(inspect.unwrap(function))).parts[-2:])
-    return f"`{file}`, line {first}\n```python\n{code}```"
+    file = "/".join(Path(inspect.getfile(function)).parts[-2:])
+    return _listing(f"{file}, line {first}", code, "python")
 
 
-def _markdown(*parts: str) -> None:
-    text = "\n\n".join(parts)
-    _display({"text/markdown": text, "text/plain": text})
+def _listing(where: str, code: str, language: str) -> str:
+    """A long line scrolls, since wrapping it would hide the nesting of the loops."""
+    from pygments import formatters, highlight, lexers
+
+    formatter = formatters.HtmlFormatter(nowrap=True, noclasses=True)
+    marked = highlight(code, lexers.get_lexer_by_name(language), formatter)
+    caption = f"<small>{html.escape(where)}</small>"
+    return f'<div style="{_BOX}">{caption}<pre style="{_CODE}">{marked}</pre></div>'
 
 
 def _display(bundle: Mapping[str, object]) -> None:

@@ -1,0 +1,89 @@
+"""Whatever a file does costs that exercise alone."""
+
+import os
+import subprocess
+import time
+
+import pytest
+
+from refimpl.course import grade, load, running
+from refimpl.course.catalogue import exercises
+from refimpl.course.running import Limits, mark_apart
+from tests.support.homework import answered
+
+GATE = exercises()["ex08_gate"]
+
+
+def run(folder, first, seconds=60):
+    """Mark the blank handout, with some code before it."""
+    path = folder / GATE.file_name
+    path.write_text(f"{first}\n{GATE.handout}", encoding="utf-8")
+    return mark_apart(GATE, path, Limits(seconds))
+
+
+@pytest.mark.parametrize(
+    ("first", "said"),
+    [
+        ("name = input('Your name?')", "waits for typing at line 1"),
+        ("import os; os._exit(0)", "exit status 0, before it could be marked"),
+        ("import os, signal; os.kill(os.getpid(), signal.SIGSEGV)", "It crashed (Segmentation"),
+        ("import numpy; numpy.ones(2**29)", "out of memory at line 1"),
+        ("import torch", "torch may not be used"),
+    ],
+)
+def test_an_accident_is_an_error_with_its_cause(first, said, tmp_path):
+    found = run(tmp_path, first)
+    assert (found.status, found.points) == ("error", 0)
+    assert said in found.message
+
+
+def test_an_endless_loop_is_stopped_with_its_line_and_the_start_of_its_prints(tmp_path):
+    found = run(tmp_path, "while True: print('\\x1b[2J again')", seconds=0.5)
+    assert found.status == "timeout"
+    assert "at line 1" in found.message
+    assert 0 < len(found.printed) < 2000
+    assert "\\x1b[2J again" in found.text()
+
+
+def test_a_loop_that_catches_everything_is_stopped_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(running, "_GRACE", 3)
+    code = "import time\nwhile True:\n    try: time.sleep(9)\n    except BaseException: pass"
+    assert run(tmp_path, code, seconds=0.5).status == "timeout"
+
+
+def test_children_threads_and_files_do_not_outlive_the_marking(tmp_path):
+    code = f"""
+import pathlib, subprocess, threading, time
+pathlib.Path({str(tmp_path / "pid")!r}).write_text(str(subprocess.Popen(["sleep", "300"]).pid))
+threading.Thread(target=time.sleep, args=[300]).start()
+open("litter.txt", "w").close()
+"""
+    assert run(tmp_path, code).status == "blank"
+    assert sorted(os.listdir(tmp_path)) == [GATE.file_name, "pid"]
+    assert not os.path.exists("litter.txt")
+    command = ["ps", "-o", "stat=", "-p", (tmp_path / "pid").read_text()]
+    for _ in range(100):
+        state = subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
+        if state[:1] in ("", "Z"):
+            break
+        time.sleep(0.05)
+    assert state[:1] in ("", "Z")
+
+
+def test_the_notebooks_call_reads_the_file_as_it_is_saved_now(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "MISSING" in repr(grade("ex08_gate"))
+    (tmp_path / "exercises").mkdir()
+    (tmp_path / "exercises/mine.py").write_text("def per_step(a): return a.sum(axis=(0, 2))")
+    (tmp_path / "exercises/ex08_gate.py").write_text(
+        answered(
+            "ex08_gate",
+            "import mine",
+            "print('hi')",
+            "return dy * b, mine.per_step(dy * a)[:, None]",
+        )
+    )
+    feedback = grade("exercises/ex08_gate.py")
+    assert feedback
+    assert feedback.mark.printed.startswith("hi\n")
+    assert load("ex08_gate")().forward([[[2.0]]], [[3.0]]).output == 6
