@@ -75,13 +75,12 @@ def grade(
         message = f"{path.name} is in no student's folder, and is not marked. Give it one."
         print(f"warning: {printable(message)}", file=sys.stderr)
 
-    is_class = submissions[0].folder.parent == place != submissions[0].folder
     rows = {each.student: Row(each.student, []) for each in submissions}
     with closing(mark_all(submissions, chosen, limits, jobs)) as marks:
         for submission, mark in marks:
             row = rows[submission.student]
             row.marks.append(mark)
-            if not is_class:
+            if len(submissions) == 1:
                 print(f"{mark}\n", flush=True)
             if len(row.marks) == len(chosen):
                 print(_summary(row), flush=True)

@@ -39,7 +39,7 @@ class Picture:
         yours, right, wrong = (np.reshape(a, self.shape) for a in self._arrays)
         both = np.abs([yours, right])
         limit = float(both[np.isfinite(both)].max(initial=0))
-        error = np.abs(yours - right)
+        error = np.where(wrong, np.abs(yours - right), 0)  # and not the noise of rounding
         marks = np.where(wrong & np.isfinite(error), WRONG, "")
         return side_by_side(
             {

@@ -32,8 +32,8 @@ BORROWED = {
     "another thread": answered(
         "ex01_sigmoid",
         "from concurrent.futures import ThreadPoolExecutor",
-        "with ThreadPoolExecutor() as pool:",
-        "    dx[...] = pool.submit(lambda: refimpl.layers.Sigmoid().forward(x).backward(dy)[0]).result()",
+        "work = lambda: refimpl.layers.Sigmoid().forward(x).backward(dy)[0]",
+        "with ThreadPoolExecutor() as pool: dx[...] = pool.submit(work).result()",
     ),
 }
 
@@ -124,12 +124,12 @@ def test_a_kernel_exercise_must_launch_threads(tmp_path):
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        (answered("ex08_gate", "return dy * b,, 1"), "line 27: SyntaxError"),
-        (answered("ex08_gate", "return dy * c"), "line 27, in backward_vectorized: NameError"),
+        (answered("ex08_gate", "return dy * b,, 1"), "line 25: SyntaxError"),
+        (answered("ex08_gate", "return dy * c"), "line 25, in backward_vectorized: NameError"),
         (answered("ex08_gate", "return dy * b, dy * a"), "db must have shape (3, 1)"),
         (answered("ex08_gate", "pass"), "must return one gradient"),
         (answered("ex08_gate", "dy *= b"), "read-only"),
-        (answered("ex08_gate", "raise SystemExit(0)"), "exit() at line 27"),
+        (answered("ex08_gate", "raise SystemExit(0)"), "exit() at line 25"),
         (answered("ex08_gate", "return self.backward_vectorized(a, b, dy)"), "RecursionError"),
         (solution("ex08_gate") + "raise SystemExit", "exit()"),
         ("", "defines no subclass"),

@@ -78,7 +78,7 @@ OTHER_ANSWERS = {
         "axes, m, centred = (0, 2, 3), dy.size // len(weight), normalized * std",
         "g = dy * weight.reshape(1, -1, 1, 1)",
         "dvariance = (g * centred).sum(axes, keepdims=True) * -0.5 / std**3",
-        "dmean = -(g / std).sum(axes, keepdims=True) - 2 * dvariance * centred.mean(axes, keepdims=True)",
+        "dmean = -(g / std + 2 * dvariance * centred / m).sum(axes, keepdims=True)",
         "dx = g / std + 2 * dvariance * centred / m + dmean / m",
         "return dx, (dy * normalized).sum(axes), dy.sum(axes)",
     ],

@@ -31,7 +31,7 @@ import sys
 
 class Absent:
     def find_spec(name, *_):
-        if name in "torch jax numba onnx onnxruntime cupy mpi4py matplotlib pandas ipywidgets".split():
+        if name in "torch jax numba onnx onnxruntime cupy mpi4py matplotlib pandas".split():
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
 
 sys.meta_path.insert(0, Absent)
