@@ -115,7 +115,8 @@ def test_a_link_opens_its_page(link, client):
     assert "is left out" not in page.text  # as it says of an edit to a cell that is not there
     parts = urlsplit(link)
     if "cell" in parse_qs(parts.query):
-        assert client.get(f"/api{parts.path}/cell?{parts.query}").status_code == 200
+        layer = parts.path.removeprefix("/layers/")
+        assert client.get(f"/api/page/{layer}/cell?{parts.query}").status_code == 200
 
 
 def test_the_wheel_alone_hands_out_and_marks(tmp_path):
