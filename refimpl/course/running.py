@@ -25,7 +25,12 @@ from .worker import MARK_FILE
 # The process stops itself on time, and says on which line. This is for one that cannot, and
 # covers the start of Python on a busy machine.
 _GRACE = 10
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_MARKING = "REFIMPL_MARKING"
+_ENVIRONMENT = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", _MARKING), "1"),
+    "MPLBACKEND": "Agg",  # a forgotten plot or breakpoint must not wait for anyone
+    "PYTHONBREAKPOINT": "0",
+}
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,8 @@ class Limits:
 
 def mark_apart(exercise: Exercise, path: Path, limits: Limits) -> Mark:
     """The process works on a copy in a scratch folder, so what it writes there is thrown away."""
+    if _MARKING in os.environ:  # or each process would start the next, without end
+        raise InputError("grade(...) belongs in the notebook. Take it out of the exercise's file.")
     with tempfile.TemporaryDirectory(prefix="refimpl-", ignore_cleanup_errors=True) as folder:
         scratch = Path(folder).resolve()
         try:
@@ -68,7 +75,7 @@ def _run(arguments: list[str], limits: Limits) -> int | None:
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
-        env={**os.environ, **_ONE_THREAD, "PYTHONPATH": os.pathsep.join(filter(None, paths))},
+        env={**os.environ, **_ENVIRONMENT, "PYTHONPATH": os.pathsep.join(filter(None, paths))},
         start_new_session=True,  # its children are then a group that can be ended with it
     )
     deadline = time.monotonic() + limits.seconds + _GRACE

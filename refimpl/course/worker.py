@@ -26,7 +26,8 @@ MARK_FILE = "mark.json"
 
 _MOST_PRINTED = 1500  # characters
 _LARGEST_FILE = 2**26
-_FRAMEWORKS = ("torch", "jax", "tensorflow", "keras", "autograd", "paddle", "mlx", "tinygrad")
+# They would find the gradient, or hide a loop.
+_FRAMEWORKS = ("torch", "jax", "tensorflow", "keras", "autograd", "paddle", "mlx", "numba")
 
 
 class _OutOfTime(BaseException):

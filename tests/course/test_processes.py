@@ -29,6 +29,7 @@ def run(folder, first, seconds=60):
         ("import os, signal; os.kill(os.getpid(), signal.SIGSEGV)", "It crashed (Segmentation"),
         ("import numpy; numpy.ones(2**29)", "out of memory at line 1"),
         ("import torch", "torch may not be used"),
+        ("from refimpl.course import grade; grade('ex08_gate')", "belongs in the notebook"),
     ],
 )
 def test_an_accident_is_an_error_with_its_cause(first, said, tmp_path):
