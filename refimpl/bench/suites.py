@@ -49,7 +49,7 @@ class Results:
 def all_suites() -> dict[str, Suite]:
     headline = workloads.headline()
     suites = [
-        Suite("headline", "The eleven headline workloads", headline, DTYPES),
+        Suite("headline", "The eleven headline workloads", headline, DTYPES, repeats=7),
         Suite("shapes", "Other shapes", workloads.other_shapes()),
         Suite("layers", "Every other layer", workloads.other_layers()),
         Suite("networks", "Whole networks", networks()),
