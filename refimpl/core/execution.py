@@ -85,8 +85,10 @@ def run_vectorized(
     if dtype != FLOAT64:
         with suppress(FloatingPointError), np.errstate(all="ignore", over="raise", divide="raise"):
             results = call(FLOAT32)
+            if not gpu or version.kernels:  # kernels widen their own sums
+                return results
             # A GPU raises nothing, so there the results must tell.
-            if not gpu or all(xp.isfinite(each).all() for each in results if each is not None):
+            if all(xp.isfinite(each).all() for each in results if each is not None):
                 return results
     with np.errstate(all="ignore"):
         return call(FLOAT64)

@@ -8,6 +8,7 @@ from refimpl import layers as L
 from refimpl.core import DefinitionError, LimitError, cuda
 from refimpl.layers.activation.gpu import launch
 from tests.kernels.support import PACKAGE
+from tests.support import strict_cupy
 from tests.support.manual import run_py_blocks
 
 DIVIDE = """#include "{header}"
@@ -69,3 +70,11 @@ def test_dividing_by_a_length_is_exact(emulated, tmp_path, monkeypatch, bits):
             dividends=emulated.asarray(dividends), quotients=quotients, divisor=divisor,
         )  # fmt: skip
         np.testing.assert_array_equal(quotients.get(), dividends // divisor)
+
+
+def test_a_float32_pass_is_one_launch_whose_results_nobody_waits_for(emulated, emulator):
+    x = emulated.asarray(np.float32([np.nan, 1]))
+    strict_cupy.calls.clear()
+    L.Tanh().forward(x, backend="cupy").backward(x)
+    assert [name for name, *_ in emulator.launched] == ["tanh_forward", "tanh_backward"]
+    assert "isfinite" not in strict_cupy.calls
