@@ -43,9 +43,8 @@ def draw_trials(
     for themed in (drawer.options, drawer.values, drawer.layouts, drawer.empty, drawer.tiles):
         for theme, trial in themed():
             if trial:
-                trials.append(
-                    replace(trial, name=f"{cls.__name__}-{dtype}-{theme}-{counts[theme]}")
-                )
+                name = f"{cls.__name__}-{dtype}-{theme}-{counts[theme]}"
+                trials.append(replace(trial, name=name))
                 counts[theme] += 1
     return trials
 
@@ -66,7 +65,7 @@ class _Drawer:
             yield "medium", self._draw(share, lambda trial: self._grown(trial, 400))
 
     def values(self) -> Themed:
-        for texture in list(TEXTURES)[2:]:
+        for texture in [each for each in TEXTURES if each not in ("plain", "rising")]:
             for i, share in zip(range(_REPEATS.get(texture, 2)), cycle(_SHARES)):
                 upstream = "negative" if i % 5 == 4 else "signed"
                 yield texture, self._draw(share, texture=texture, upstream=upstream, typical=not i)
@@ -96,10 +95,8 @@ class _Drawer:
         counts = [len(_lengths(trial)) if trial else 0 for trial in samples]
         for axis in range(max(counts)):
             for tile in TILES:
-                yield (
-                    "tile",
-                    self._long({axis: tile}, 0.4, texture="rising" if tile == 33 else "plain"),
-                )
+                texture = "rising" if tile == 33 else "plain"
+                yield "tile", self._long({axis: tile}, 0.4, texture=texture)
             texture = str(self.rng.choice(["ties", "nan", "minus-inf", "offset"]))
             yield "tile", self._long({axis: 67}, 0, texture=texture)
         for axis in range(counts[0]):  # those of the example, which has every optional input
@@ -173,8 +170,11 @@ class _Drawer:
 
 
 def is_fair(case: Case) -> bool:
-    """Whether the options and shapes alone leave the outputs finite. A pooling window that misses
-    the image does not, and some frameworks then write outside their arrays."""
+    """Whether every input has an axis, as many languages require, and the options and shapes alone
+    leave the outputs finite. A pooling window that misses the image does not, and some frameworks
+    then write outside their arrays."""
+    if any(each is not None and not each.ndim for each in case.inputs):
+        return False
     tame = [
         np.where(np.isfinite(widened(a)), widened(a), 1) if _is_real(a) else a for a in case.inputs
     ]

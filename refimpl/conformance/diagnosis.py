@@ -45,6 +45,7 @@ def _hypotheses(
     yield _other_option(case)
     yield rearranged(pattern)
     yield _tail(wrong)
+    yield _border(wrong)
     if examiner and backward:
         yield _by_finite_differences(case, examiner)
     yield _precision(case, wrong)
@@ -144,6 +145,17 @@ def _tail(wrong: Comparison) -> Diagnosis | None:
         if first >= 16 and first % 16 == 0:
             where = f"index {first} of axis {axis}"
             return Diagnosis("tile", f"It is wrong only from {where} on. Check the last tile.")
+    return None
+
+
+def _border(wrong: Comparison) -> Diagnosis | None:
+    if wrong.got.ndim != 4 or wrong.wrong.sum() < 6:
+        return None
+    lines = zip(("row", "column"), np.nonzero(wrong.wrong)[2:], wrong.got.shape[2:], strict=True)
+    for line, places, length in lines:
+        for end, place in (("first", 0), ("last", length - 1)):
+            if length > 2 and (places == place).all():
+                return Diagnosis("border", f"It is wrong only in the {end} {line}.")
     return None
 
 

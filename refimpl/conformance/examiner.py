@@ -71,7 +71,9 @@ class Examiner:
             return False
         pairs = zip(case.grad_inputs, mirror.grad_inputs, strict=False)
         gradients = [(widened(a), widened(b)) for a, b in pairs if a is not None]
-        return all(np.allclose(a, -b, rtol=0.02, atol=1e-3, equal_nan=True) for a, b in gradients)
+        return all(
+            a.shape == b.shape and np.allclose(a, -b, 0.02, 1e-3, True) for a, b in gradients
+        )
 
     def _examine(self, case: Case) -> Verdict:
         coarse = coarser(dtype_of(case), self.precision)

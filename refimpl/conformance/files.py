@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from .judging import Verdict, judge, result_names
 from .recipes import dtype_of, elements
 from .report import Failure, Outcome, Progress, Report
 from .selection import Selection
+from .truth import has_backward
 
 Where = str | os.PathLike[str]
 SUFFIX = ".safetensors"
@@ -49,7 +51,8 @@ def write_cases(
     if taken := next(filter(_holds_results, cases), None):
         raise CaseFileError(f"{taken} holds results, which would be lost. Choose another folder.")
     for path, case in cases.items():
-        replace(case, source=f"refimpl cases --seed {seed}").save(path)
+        upstream = case.grad_outputs if has_backward(case) else ()
+        Case(case.layer, case.inputs, upstream, source=f"refimpl cases --seed {seed}").save(path)
     return list(cases)
 
 
@@ -171,12 +174,12 @@ def _check_counts(case: Case) -> None:
 
 
 def _with_whole_upstream(case: Case) -> Case:
-    """An upstream gradient that is left out stands for zeros."""
-    given = [*case.grad_outputs, *[None] * (len(case.layer.outputs) - len(case.grad_outputs))]
-    if all(each is not None for each in given):
-        return case
+    """An upstream gradient that is left out stands for zeros, and a lone one may have an axis."""
     outputs = case.layer.forward(*case.inputs, backend="numpy", strict=False).outputs
-    whole = (np.zeros_like(y) if dy is None else dy for dy, y in zip(given, outputs, strict=True))
+    whole = (
+        np.zeros_like(y) if dy is None else dy.reshape(()) if dy.size == 1 and not y.ndim else dy
+        for dy, y in zip_longest(case.grad_outputs, outputs)
+    )
     return replace(case, grad_outputs=tuple(whole))
 
 

@@ -34,6 +34,11 @@ class Verdict:
         return self.status == "fail"
 
     @property
+    def share(self) -> float:
+        """The most of its tolerance that any cell used."""
+        return max((each.share for each in self.comparisons), default=0.0)
+
+    @property
     def kind(self) -> tuple[str, tuple[Convention, ...]]:
         return self.symptom, self.conventions
 
@@ -53,7 +58,10 @@ def judge(case: Case, precision: str, declared: Sequence[Convention] = ()) -> Ve
     }
     unchecked = tuple(name for name in result_names(case) if name not in results)
     for name, array in results.items():
-        if array.shape != (shape := truth.own[name].value.shape):
+        shape = truth.own[name].value.shape
+        if (shape, array.shape) == ((), (1,)):  # how many languages hold a lone number
+            results[name] = array.reshape(())
+        elif array.shape != shape:
             line = f"{title(case, name)} must have shape {shape}, but has shape {array.shape}"
             return Verdict(case, "fail", (line,), f"shape of {name}")
 

@@ -44,8 +44,9 @@ class Recipe:
         """The case. A RefimplError means that these choices give none."""
         draw = _Scripted(self)
         case = draw_case(self.layer, draw, self.options)
-        inputs: list[Array] = list(case.inputs)
-        kinds = kinds_of(case)
+        left_off = len(self.layer.declared_inputs()) - len(case.inputs)
+        inputs: list[Array] = [*case.inputs, *[None] * left_off]
+        kinds = kinds_of(case) + [None] * left_off
         reach = coarser(self.dtype, self.precision).replace("tf32", "float16")
         floats = [i for i, kind in enumerate(kinds) if kind == "float"]
         is_pair = len(floats) == 2 and inputs[floats[0]].shape == inputs[floats[1]].shape

@@ -48,7 +48,7 @@ class Outcome:
             dtype_of(verdict.case),
             verdict.status,
             "\n".join(verdict.lines),
-            max((each.share for each in verdict.comparisons), default=0.0),
+            verdict.share,
             ", ".join(map(str, verdict.conventions)) or None,
             verdict.unchecked,
             any(each.name.startswith("grad_input") for each in verdict.comparisons),

@@ -22,7 +22,8 @@ from .recipes import Recipe, Trial, elements
 
 _SEEDS = 4  # other shapes get other values, and a fault may need luck with those
 _MOST_CALLS = 600
-_MOST_SECONDS = 30  # only a backend that hangs or compiles for every shape comes near this
+_MOST_SECONDS = 60  # only a backend that hangs or compiles for every shape comes near this
+_STARK = 100  # times the tolerance. Shrinking must not turn such a failure into a marginal one
 _PLAINER = ("plain", "ties")  # infinities tie too, and plain ties are easier to read
 _SHORTER = (1, 2, 3, 4, 5, 9, 17, 33, 65, 129, 257, 513, 1025)
 
@@ -55,6 +56,7 @@ class _Shrinker:
     def __init__(self, examiner: Examiner, trial: Trial, verdict: Verdict) -> None:
         self.examiner, self.trial, self.verdict = examiner, trial, verdict
         self.calls, self.deadline = 0, time.monotonic() + _MOST_SECONDS
+        self.least_share = min(verdict.share / 2, _STARK)
         self.tried: set[str] = set()
 
     def improve(self) -> bool:
@@ -120,7 +122,8 @@ class _Shrinker:
             return False
         self.calls += 1
         verdict = self.examiner.examine(trial.case)
-        if verdict.failed and verdict.kind == self.verdict.kind:
+        alike = verdict.failed and verdict.kind == self.verdict.kind
+        if alike and verdict.share >= self.least_share:
             self.trial, self.verdict = trial, verdict
             return True
         return False

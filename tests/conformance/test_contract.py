@@ -62,7 +62,7 @@ def raises(layer, inputs, grad_outputs):
         (returning(lambda y, g: (y, g[:1])), "the backend gave no gradient of b"),
         (
             returning(lambda y, g: ((y[0][None],), g)),
-            "output y must have shape (), but has shape (1,)",
+            "output y must have shape (1,), but has shape (1, 1)",
         ),
         (returning(lambda y, g: (("y",), g)), "output y must hold real numbers"),
         (
@@ -76,6 +76,11 @@ def test_a_breach_of_the_contract(backend, message):
     assert message in failure.message
     assert (failure.convention, failure.cause) == (None, "shape" * ("must have shape" in message))
     assert not any((each == 7).any() for each in failure.case.inputs)
+
+
+def test_a_lone_number_may_come_with_an_axis():
+    backend = returning(lambda y, gradients: ([np.ascontiguousarray(y[0])], gradients))
+    assert first_failure(backend, "EuclideanLoss", "options") is None
 
 
 def test_the_other_cases_still_run_after_an_error():

@@ -90,6 +90,11 @@ def test_shrinking_keeps_the_options_that_matter():
     assert elements(failure.case) <= 12
 
 
+def test_a_wrong_edge_is_named():
+    backend = backends.changing("output.0", backends.past(-1, 2))
+    assert "only in the last row" in first_failure(backend, "AvgPool2d", "medium").message
+
+
 def test_an_ignored_option_is_named():
     failure = first_failure(backends.with_options(approximate="none"), "GELU")
     assert "It is right for approximate='none', and not 'tanh'." in failure.message

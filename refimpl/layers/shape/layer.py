@@ -96,7 +96,7 @@ class Reshape(Recount):
     def draw_inputs(self, draw: Draw) -> list[Array]:
         lengths = [n for n in reversed(self.shape) if n != -1]
         if -1 not in self.shape:
-            return [draw.values(*lengths)]
+            return [draw.values(*lengths or [1])]
         return [draw.data(*lengths, draw.batch(2), draw.extent(3))]
 
 
