@@ -8,7 +8,7 @@ MARGIN = 3.0
 
 # The additions of one sum that a short format may round one by one. Long forward sums are expected
 # in float32. But a gradient often gathers in its own array, as PyTorch's does for an embedding.
-STORED_ADDITIONS = {"forward": 24, "backward": 1024}
+STORED_ADDITIONS = {"forward": 64, "backward": 1024}
 
 
 @dataclass(frozen=True)

@@ -132,6 +132,8 @@ class Rounded:
 
     def __truediv__(self, other: Any) -> "Rounded":
         if type(other) is not Rounded:
+            if other and math.isfinite(self.value):
+                return self._result(self.value / other, self.error / abs(other), self)
             other = self._lift(other)
         value, spread = _ieee(operator.truediv, self.value, other.value), other.error
         least = abs(other.value) - MARGIN * spread
@@ -146,9 +148,10 @@ class Rounded:
         if type(other) is Rounded:
             return (other * self.log()).exp()
         if other == 2:
-            square = self * self  # but the two errors are one, and add in line
-            square.inherited *= sqrt(2) if self.error else 1
-            return square
+            value, error = self.value, self.error
+            if not (value or error):
+                return self
+            return self._result(value * value, error * (2 * abs(value) + MARGIN * error), self)
         # Done as exp(other · log x), it loses digits in proportion to that exponent.
         size = abs(other * math.log(abs(self.value))) if 0 < abs(self.value) < inf else 0.0
         if other < 0 and 0 < abs(self.value) <= MARGIN * self.error:

@@ -1,4 +1,4 @@
-"""The kit raises no false alarm on real frameworks, and what it does find is as docs/peers.md says."""
+"""The kit raises no false alarm on real frameworks, and finds what docs/peers.md lists."""
 
 import jax
 import ml_dtypes
@@ -93,15 +93,18 @@ def lrn(beta):
 F32, BF16 = np.float32, ml_dtypes.bfloat16
 ONES = [[1]] * 4
 EVALUATING, STRIDED = layers.BatchNorm(training=False), F32([1, 0, 2, 0])[::2]
-FINDINGS = [  # the peer, the case, the result that is wrong, what the peer gives, and the truth
+KEYS = [[[[1], [2]]]]
+FINDINGS = [  # the peer, the case, whether backward is wrong, what the peer gives, and the truth
     ("torch", small(layers.SequenceMax(), F32, [[2], [2]], np.array([0, 2]), dy=-1), 1, -1, 0),
-    ("torch", small(layers.Attention(), F32, [[[[NAN]]]], [[[[1], [2]]]], [[[[1], [2]]]]), 0, 0, NAN),
+    ("torch", small(layers.Attention(), F32, [[[[NAN]]]], KEYS, KEYS), 0, 0, NAN),
     ("torch", small(EVALUATING, F32, [[1, 1]], STRIDED, None, [0, 0], [1, 1]), 1, 0, 2),
     ("torch", small(lrn(1.25), np.float16, [[100]]), 0, 0, 0.001),
     ("onnxruntime", small(lrn(0.5), F32, [[10000, 1]]), 0, np.inf, 0.7071),
-    ("onnxruntime", small(layers.LSTM(), F32, [[[NAN]]], [[0]], [[0]], ONES, ONES, [0] * 4), 0, 0.7616, NAN),
+    ("onnxruntime", small(layers.LSTM(), F32, [[[NAN]]], [[0]], [[0]], ONES, ONES, [0] * 4),
+     0, 0.7616, NAN),
     ("onnxruntime", small(layers.GELU("tanh"), float, [1]), 0, 0.841191986, 0.841191991),
-    ("onnxruntime", small(layers.SoftmaxCrossEntropy(), float, [[0, NAN]], np.array([0])), 0, -46.05, NAN),
+    ("onnxruntime", small(layers.SoftmaxCrossEntropy(), float, [[0, NAN]], np.array([0])),
+     0, -46.05, NAN),
 ]  # fmt: skip
 
 
