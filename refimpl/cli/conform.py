@@ -1,6 +1,7 @@
 """refimpl conform, cases and verify"""
 
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from refimpl.conformance.report import Progress, Report
 from refimpl.conformance.running import replay
 from refimpl.core import InputError
 
+_SECONDS_BETWEEN_LINES = 5  # of progress, where stderr is a log and not a terminal
 _STYLES = {
     r"\b(PASSED|pass(?= \d))": "bold green",
     r"\b(FAIL|FAILED|UNREADABLE)\b": "bold red",
@@ -40,7 +42,7 @@ Seed = Annotated[int, typer.Option(min=0, help="Another seed gives other cases."
 Conventions = Annotated[
     list[str] | None,
     typer.Option(
-        "--convention", "--conventions", "-c", metavar="NAME=VALUE",
+        "--convention", "-c", metavar="NAME=VALUE",
         help="Declare a convention, as in ties=split or SequenceMax.ties=split.",
     ),
 ]  # fmt: skip
@@ -134,9 +136,17 @@ def _progress() -> Iterator[Progress]:
         BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), label,
         console=console, transient=True, disable=not console.is_terminal,
     )  # fmt: skip
+    task, logged = bar.add_task("", total=1), time.monotonic()
+
+    def show(share: float, what: str) -> None:
+        nonlocal logged
+        bar.update(task, completed=share, description=what)
+        if bar.disable and time.monotonic() > logged + _SECONDS_BETWEEN_LINES:
+            logged = time.monotonic()
+            print(f"[{'#' * int(20 * share):.<20}] {share:.0%} {what}", file=sys.stderr, flush=True)
+
     with redirect_stdout(sys.stderr), bar:
-        task = bar.add_task("", total=1)
-        yield lambda share, what: bar.update(task, completed=share, description=what)
+        yield show
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+import sys
 from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
@@ -78,9 +79,17 @@ def test_the_reports(refimpl):
     assert not any(each in page for each in ("<script", "<link", "src=", "http"))
 
 
+def test_progress_shows_in_a_log(refimpl, monkeypatch):
+    monkeypatch.setattr(sys.modules["refimpl.cli.conform"], "_SECONDS_BETWEEN_LINES", -1)
+    assert (
+        "[####################] 100% Sigmoid"
+        in refimpl("conform", "my kernels.py", "-l", "Sigmoid")[1]
+    )
+
+
 def test_json_on_stdout_is_not_mixed_with_what_the_backend_prints(refimpl):
     status, text = refimpl("conform", "my kernels.py", "-l", "Sigmoid", "--json", "-")
-    assert (status, json.loads(text.removesuffix("loading\n"))["passed"]) == (1, False)
+    assert (status, json.JSONDecoder().raw_decode(text)[0]["passed"]) == (1, False)
 
 
 @pytest.mark.parametrize(
