@@ -41,7 +41,8 @@ class Lane:
 class Lanes:
     def __init__(self) -> None:
         self.clicks = Lane("clicks", 2)  # milliseconds
-        self.pages = Lane("pages", 2)  # tenths of a second
+        self.pages = Lane("pages", 2)  # hundredths of a second
+        self.slopes = Lane("slopes", 1)  # tenths of a second, while a click waits
         self.traces = Lane("traces", 1)  # a second or two, while a click waits
         self.checks = Lane("checks", 1)  # tenths of a second, and nobody waits
         self.long_checks = Lane("long checks", 1)  # seconds

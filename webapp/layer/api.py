@@ -48,7 +48,7 @@ async def get_write(page: CurrentPage) -> WriteInfo:
 @router.get("/slope", openapi_extra=QUERY)
 async def get_slope(page: CurrentPage) -> SlopeInfo:
     """Finite differences at `cell`, which is of an input or of its gradient."""
-    return await page.run(page.lanes.pages, partial(slope, page.found, page.view.cell))
+    return await page.run(page.lanes.slopes, partial(slope, page.found, page.view.cell))
 
 
 @router.get("/case", openapi_extra=QUERY, response_class=Response)

@@ -26,7 +26,7 @@ from .slopes import Number, numbers
 
 _MOST_TERMS = 60
 _MOST_LINKS = 24  # to the affected cells of one array
-_CELL = re.compile(r"\b(\w+(?:\[\d+\](?=\[))?)(\[\d+(?:, \d+)*\])?")
+_CELL = re.compile(r"(?<![&\w])(\w+(?:\[\d+\](?=\[))?)(\[\d+(?:, \d+)*\])?")
 
 
 class CellInfo(BaseModel):

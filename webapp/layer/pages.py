@@ -1,7 +1,7 @@
 """The HTML routes of a layer: its page, and the slower parts that arrive after it."""
 
 from functools import partial
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
@@ -36,7 +36,6 @@ async def layer_page(name: str, request: Request, visitor: CurrentVisitor) -> Re
         return render(
             request, "layer.html", status_of(error),
             problem=message_of(error), layer=describe(cls), source=cls, page=None,
-            query=urlencode(query),
             options=option_fields(cls, query, None), settings=page_fields(cls, query, None),
         )  # fmt: skip
 
@@ -47,7 +46,7 @@ def _whole_page(page: Page) -> Response:
     return render(
         page.request, "layer.html",
         problem="", layer=describe(cls), source=cls if page.secret else type(found.run.layer),
-        page=page, query=urlencode(query),
+        page=page,
         options=option_fields(cls, query, found), settings=page_fields(cls, query, found),
         grids={each.key: grid(each, slices) for each in found.arrays},
         views=found.once("views", views), has_rival=has_rival(found), first_cell=first_cell(found),

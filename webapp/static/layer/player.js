@@ -12,7 +12,8 @@ import { gridsIn } from "./grid.js";
 
 const SLOWEST_MS = 700;
 const FASTEST_MS = 40;
-const SPEEDING = 0.92; // each write takes this much of the time of the last, so long passes end
+const PASS_MS = 25_000; // about how long a pass takes, once it is up to speed
+const SPEEDING = 0.95; // each write takes this much of the time of the last, so long passes end
 
 export class Player {
   #pass = find("#pass", HTMLSelectElement);
@@ -101,7 +102,7 @@ export class Player {
     this.#play.textContent = "Pause";
     find("#explanation").ariaLive = "off";
     let done = this.#done % total;
-    for (let each = SLOWEST_MS; done < total; each = Math.max(each * SPEEDING, 30_000 / total ** 1.2)) {
+    for (let each = SLOWEST_MS; done < total; each = Math.max(each * SPEEDING, PASS_MS / total)) {
       done = Math.min(done + Math.ceil(FASTEST_MS / each), total);
       const wait = new Promise((resolve) => setTimeout(resolve, Math.min(Math.max(each, FASTEST_MS), SLOWEST_MS)));
       const [shown] = await Promise.all([this.#show(done), wait]);

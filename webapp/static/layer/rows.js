@@ -56,10 +56,17 @@ function arrange(row) {
   }
 }
 
-/** The height at which both passes just fit on the first screen. */
+/** The height at which both passes just fit on the first screen, and the saved arrays if they can. */
 function heightToFill() {
-  const room = innerHeight - find("#passes").offsetTop;
-  return Math.min(Math.max(room / 2 - TRIMMINGS - (find("#passes .slice")?.offsetHeight ?? 0), LOWEST), HIGHEST);
+  const passes = find("#passes");
+  const room = innerHeight - passes.offsetTop;
+  const third = room / 3 - TRIMMINGS;
+  const legible = (/** @type {Grid} */ grid) => tile(grid.data.extent, passes.clientWidth / 2, third).cell >= 1.25 * ROOMY;
+  if (find("#saved") && gridsIn(passes).every(legible)) {
+    return third;
+  }
+  const half = room / 2 - TRIMMINGS - (find(".slice", HTMLElement, passes)?.offsetHeight ?? 0);
+  return Math.min(Math.max(half, LOWEST), HIGHEST);
 }
 
 /**
