@@ -52,7 +52,7 @@ class Lanes:
 def favour_clicks() -> None:
     """Tune the interpreter, in a process that is nothing but the server."""
     # A click needs the interpreter many times, and each time waits this long for a busy thread.
-    sys.setswitchinterval(0.0005)
+    sys.setswitchinterval(0.002)
     # A full collection stops every thread while it walks the traces, so it should be rare.
     gc.freeze()
     gc.set_threshold(20_000, 10, 25)

@@ -53,8 +53,8 @@ TIME_A_CLICK = """() => { window.answered = new Promise(done => addEventListener
 }, {once: true, capture: true})); }"""
 
 
-def report(what, figure, target, met):
-    print(f"{what:58} {figure:>26}   target {target:8} {'met' if met else 'MISSED'}")
+def report(what, measured, target, met):
+    print(f"{what:58} {measured:>26}   target {target:8} {'met' if met else 'MISSED'}")
     return met
 
 

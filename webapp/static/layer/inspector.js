@@ -77,8 +77,10 @@ export class Inspector {
   /** @param {Pick} cell */
   async #choose(cell) {
     this.#chosen = cell;
-    remember({ cell: cellName(cell.grid.data.name, cell.index), write: null });
-    await this.#explain(cell);
+    // Afterwards, since a change of URL keeps the browser busy just when the request should leave.
+    if (await this.#explain(cell)) {
+      remember({ cell: cellName(cell.grid.data.name, cell.index), write: null });
+    }
   }
 
   /** @param {Pick} cell */
