@@ -35,14 +35,14 @@ def tangent_figure(positions: Array, curve: Array, x: float, slope: float, name:
 
 def error_figure(steps: Array, errors: Mapping[str, Array]) -> Spec:
     """One curve for each precision. Rounding lifts its left end, and curvature its right."""
-    traces = []
+    traces: list[Spec] = []
     for precision, error in errors.items():
         colour, symbol = _PRECISIONS[precision]
         # A logarithmic axis has no 0, so an exact result lies on the floor.
         trace = _line(precision, steps, np.maximum(error, 1e-17), colour, width=1.5)
         traces.append(trace | {"mode": "lines+markers", "marker": {"symbol": symbol, "size": 5}})
     log = {"type": "log", "exponentformat": "power", "nticks": 7, "tickangle": 0}
-    known = [error for trace in traces for error in trace["y"] if error is not None]
+    known: list[float] = [error for trace in traces for error in trace["y"] if error is not None]
     return _chart(traces, _axis("step h") | log, _axis("error") | log | {"range": decades(known)})
 
 

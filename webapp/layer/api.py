@@ -9,7 +9,7 @@ from refimpl.core import InputError
 
 from ..errors import REFUSALS
 from ..limits import CELL_STEPS
-from ..uploads import BODY, read_body
+from ..uploads import BODY, is_image, read_body
 from ..visitors import CurrentVisitor
 from . import downloads
 from .arrays import find_array
@@ -23,6 +23,7 @@ from .state import CurrentPage, Page, open_page, page_query
 router = APIRouter(prefix="/api/page/{name}", tags=["page"], responses=REFUSALS)
 
 _QUICK_TRACE = 5_000  # steps of the forward loops
+_QUICK_UPLOAD = 100_000  # bytes
 QUERY = {
     "parameters": [{"name": n, "in": "query", "schema": {"type": "string"}} for n in PARAMETERS]
 }
@@ -79,9 +80,8 @@ async def upload(array: str, page: CurrentPage, visitor: CurrentVisitor) -> Brou
     into = find_array(array, [*found.group("input"), *found.group("grad_output")])
     raw = await read_body(request)
     work = partial(bring, raw, found.case.layer.name, into, page_query(request), visitor)
-    brought = await (page.lanes.large if len(raw) > 100_000 else page.lanes.pages).run(
-        request, work
-    )
+    lane = page.lanes.large if len(raw) > _QUICK_UPLOAD or is_image(raw) else page.lanes.pages
+    brought = await lane.run(request, work)
     await _try_link(request, brought.url, visitor)
     return brought
 

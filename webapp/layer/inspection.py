@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from refimpl import Case, Run
@@ -88,7 +88,7 @@ def inspect(settings: Settings) -> Inspection:
         if gradients and gradients[each.position] is not None
     ]
     return Inspection(
-        settings, replace(case, inputs=run.inputs), run, gradients, no_gradient, differentiable,
+        settings, case, run, gradients, no_gradient, differentiable,
         tuple(arrays), prepared.input, prepared.operations, prepared.notes,
     )  # fmt: skip
 
