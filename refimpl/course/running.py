@@ -63,7 +63,7 @@ def mark_apart(exercise: Exercise, path: Path, limits: Limits) -> Mark:
             return Mark(exercise.name, "timeout", message)
         try:
             return Mark.loads((scratch / MARK_FILE).read_text(encoding="ascii"))
-        except (OSError, ValueError):
+        except (OSError, ValueError, TypeError, KeyError):
             return Mark(exercise.name, "error", _how_it_ended(status))
 
 

@@ -53,8 +53,7 @@ def test_each_planted_bug_is_caught_when_the_others_are_mended(name, tmp_path):
     for block in blocks if len(blocks) > 1 else ():
         bug = "".join(f"{block[1]}{line}\n" for line in re.findall("# handout: (.*)", block[0]))
         found = mark(tmp_path, name, text.replace(block[0], bug))
-        # The race's launch is a second half of its kernel's block, and no bug by itself.
-        assert found.points == 0 or "launch(" in bug, bug
+        assert found.points == 0, bug
 
 
 @pytest.mark.parametrize(("name", "fault"), [pair for pair in PAIRS if pair not in OUT_OF_REACH])
