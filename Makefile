@@ -4,8 +4,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # The tests are many and small, so they share the cores as processes, not as BLAS threads.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadgroup
-SLOW := tests/browser tests/peers tests/install tests/external tests/kernels tests/mpi \
-	tests/tutorials
+# Plain pytest leaves these out: see norecursedirs in pyproject.toml.
+SLOW := $(addprefix tests/,browser peers install external kernels mpi tutorials)
 BENCH ?= checker
 
 .PHONY: run test test-all lint format docs bench
@@ -14,7 +14,7 @@ run: $(VENV)/base
 	$(BIN)/refimpl serve $(ARGS)
 
 test: $(VENV)/test
-	$(PYTEST) $(addprefix --ignore=,$(SLOW)) $(ARGS)
+	$(PYTEST) $(ARGS)
 
 # Also needs Chromium, git, g++ and nvcc, on Linux.
 test-all: test $(VENV)/dev $(VENV)/peers $(VENV)/mpi $(VENV)/tutorials
