@@ -15,7 +15,7 @@ from refimpl.core.draw import generator
 
 from .combinations import Combinations
 from .dtypes import widened
-from .recipes import Recipe, Trial, elements
+from .recipes import Recipe, Trial, elements, kinds_of
 from .textures import LAYOUTS, TEXTURES, UPSTREAMS
 
 TILES = (17, 33, 64, 65)  # one past the usual tiles, and one that fills them exactly
@@ -40,7 +40,8 @@ def draw_trials(
     drawer = _Drawer(cls, dtype, seed, precision)
     counts: Counter[str] = Counter()
     trials = []
-    for themed in (drawer.options, drawer.values, drawer.layouts, drawer.empty, drawer.tiles):
+    themes = drawer.options, drawer.values, drawer.layouts, drawer.empty, drawer.tiles
+    for themed in (*themes, drawer.usual, drawer.later_nans):
         for theme, trial in themed():
             if trial:
                 name = f"{cls.__name__}-{dtype}-{theme}-{counts[theme]}"
@@ -72,6 +73,26 @@ class _Drawer:
         for upstream in list(UPSTREAMS)[1:]:
             for share in _SHARES[:2]:
                 yield "upstream", self._draw(share, upstream=upstream, typical=not share)
+
+    def usual(self) -> Themed:
+        """What real networks use, and so what backends have special code for."""
+        example = self.cls.example().layer.options
+        for options, script in self.cls.usual_cases:
+            fields = {"options": example | dict(options), "script": tuple(script), "typical": True}
+            for length in (4, 9):
+
+                def sized(trial: Trial, length: int = length, kept: int = len(script)) -> Trial:
+                    free = [i for i in _lengths(trial) if i >= kept]  # the image's come last
+                    return _stretched(
+                        trial, dict.fromkeys(free, 2) | dict.fromkeys(free[-2:], 2 * length)
+                    )
+
+                yield "usual", self._draw(0, sized, **fields)
+
+    def later_nans(self) -> Themed:
+        """A NaN in each real input but the first, such as a weight."""
+        for place in range(1, kinds_of(self.cls.example()).count("float")):
+            yield "later-nan", self._draw(0, texture="nan", textured=place, typical=True)
 
     def layouts(self) -> Themed:
         def roomy(trial: Trial) -> Trial:  # an axis of length 1 has no stride to misread

@@ -13,7 +13,7 @@ _FORMS = """Write "ties=split", "SequenceMax.ties=split", {"ties": "split"} or a
 
 
 def conventions_of(cls: type[Layer]) -> tuple[Convention, ...]:
-    return tuple(getattr(cls, "conventions", ()))
+    return tuple(cls.conventions)
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ class Recipe:
     typical: bool = False  # what is not a length is chosen as in the layer's example
     empty: bool = False  # whether a length may be 0
     texture: str = "plain"
+    textured: int = 0  # which of the real inputs has the texture
     upstream: str = "signed"
     layout: str = "contiguous"
 
@@ -50,7 +51,7 @@ class Recipe:
         reach = coarser(self.dtype, self.precision).replace("tf32", "float16")
         floats = [i for i, kind in enumerate(kinds) if kind == "float"]
         is_pair = len(floats) == 2 and inputs[floats[0]].shape == inputs[floats[1]].shape
-        for i in floats if is_pair and self.texture == "offsets" else floats[:1]:
+        for i in floats if is_pair and self.texture == "offsets" else floats[self.textured :][:1]:
             if inputs[i].size:
                 inputs[i] = TEXTURES[self.texture](inputs[i], draw.rng, reach)
         dtype = numpy_dtype(self.dtype)

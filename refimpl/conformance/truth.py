@@ -76,7 +76,7 @@ class Truth:
 
     def _amended(self, layer: Layer, targets: Targets, rules: dict[str, str]) -> Targets:
         """The targets once the layer's `amend_truth` has changed or masked their cells."""
-        amend = getattr(type(layer), "amend_truth", None)
+        amend = type(layer).amend_truth
         if amend is None:
             return targets
         inputs = [_wide(each) for each in self.case.inputs]
@@ -135,6 +135,8 @@ def _undefined(case: Case, values: dict[str, Array]) -> dict[str, Array]:
 
     # A gradient that is finite at a NaN has taken some branch, and only a rule can say which.
     ruled = any(each.name == "nan" for each in conventions_of(type(case.layer)))
+    # A weight or a key also meets padding and masks, where 0 · NaN may spread it further.
+    spreads = any(np.isnan(_wide(each)).any() for each in case.inputs[1:] if each is not None)
     with np.errstate(all="ignore"):
         for name, value in values.items():
             probe = first[name]
@@ -144,7 +146,7 @@ def _undefined(case: Case, values: dict[str, Array]) -> dict[str, Array]:
             near = np.isclose(probe, value, rtol=1e-6, atol=1e-6)
             limit = np.where(np.isinf(value), probe * np.sign(value) > _HUGE**0.5, near)
             owed = np.where(moved, ruled, limit | (not has_inf))
-            undefined[name] = ~np.where(np.isnan(value), moved, owed)
+            undefined[name] = ~np.where(np.isnan(value), moved, owed & (not spreads))
     return undefined
 
 

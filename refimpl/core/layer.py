@@ -46,6 +46,11 @@ class Layer:
     forward_formulas: ClassVar[Sequence[str]] = ()  # LaTeX, one line each
     backward_formulas: ClassVar[Sequence[str]] = ()
 
+    # For the conformance kit (docs/writing-a-layer.md).
+    conventions: ClassVar[Sequence[Any]] = ()  # where good frameworks differ
+    amend_truth: ClassVar[Any] = None  # the results under those conventions
+    usual_cases: ClassVar[Sequence[tuple[Mapping[str, Any], Sequence[int]]]] = ()
+
     plan: ClassVar[Any] = None  # checks that the inputs fit together, and returns a Plan
     forward_loops: ClassVar[Any] = None
     backward_loops: ClassVar[Any] = None

@@ -24,7 +24,9 @@ Results: TypeAlias = tuple[tuple[Array, ...], tuple[Array | None, ...] | None]
 
 START = b"start"
 _MARGIN = 4096  # bytes on each side of an array, in which a stray write shows
-_FILL = 0xFF  # as a float of any width this is NaN, so a stray read shows too
+# As floats of any width these are NaN, so a stray read shows too. They differ, or a loop that runs
+# one step too far could copy one margin into another unseen.
+_AROUND_INPUTS, _AROUND_RESULTS = 0xFFFF, 0xFFF5
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,10 @@ class Fences:
     """Arrays with margins, so that a stray write fails its own case and not some later one."""
 
     def __init__(self) -> None:
-        self._margins: list[tuple[str, Array, Array]] = []
+        self._margins: list[tuple[str, Array, Array, int]] = []
         self._read_only: list[tuple[str, Array, bytes]] = []
 
-    def zeros(self, name: str, shape: Shape, dtype: DType) -> Array:
+    def zeros(self, name: str, shape: Shape, dtype: DType, fill: int = _AROUND_RESULTS) -> Array:
         size = math.prod(shape) * dtype.itemsize
         try:
             memory = np.zeros(size + 2 * _MARGIN, np.uint8)
@@ -57,23 +59,24 @@ class Fences:
                 f"{name} was given the shape {shape}, which is too large."
             ) from error
         before, inside, after = np.split(memory, [_MARGIN, _MARGIN + size])
-        before[:] = after[:] = _FILL
-        self._margins.append((name, before, after))
+        before, after = before.view(np.uint16), after.view(np.uint16)
+        before[:] = after[:] = fill
+        self._margins.append((name, before, after, fill))
         return inside.view(dtype).reshape(shape)
 
     def copy(self, name: str, array: Array | None) -> Array | None:
         """A dense copy, which the library may only read."""
         if array is None:
             return None
-        fenced = self.zeros(name, array.shape, array.dtype)
+        fenced = self.zeros(name, array.shape, array.dtype, _AROUND_INPUTS)
         fenced[...] = array
         self._read_only.append((name, fenced, fenced.tobytes()))
         return fenced
 
     def check(self, function: str) -> None:
-        for name, before, after in self._margins:
+        for name, before, after, fill in self._margins:
             for where, margin in (("before the start", before), ("past the end", after)):
-                if (margin != _FILL).any():
+                if (margin != fill).any():
                     raise LibraryError(f"{function} wrote {where} of {name}.")
         for name, array, original in self._read_only:
             if array.tobytes() != original:

@@ -122,7 +122,7 @@ def transformer(s: Sketch) -> None:
 
 
 def deep_tanh(s: Sketch) -> None:
-    """Twelve tanh layers whose weights start too small. Gradients vanish, and it learns nothing."""
+    """Twelve tanh layers. With small initial weights, gradients vanish: try glorot, and large."""
     x = s.add("flat", layers.Flatten(), "image")
     for i in range(1, 13):
         x = s.activate(i, s.linear(f"linear{i}", x, 64))

@@ -11,6 +11,7 @@ import refimpl
 from refimpl import layers
 from refimpl.external import LibraryBackend, LibraryError
 from refimpl.external.backend import config_of
+from refimpl.external.worker import Fences
 
 TANH = layers.Tanh()
 GOOD, BAD = np.array([1.0, -2.0]), np.ones(3)  # the probe misbehaves on three elements
@@ -141,3 +142,11 @@ def test_the_command_outlives_a_library_that_crashes(probe, monkeypatch, tmp_pat
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 1
     assert "crashed (Segmentation fault)" in done.stdout
+
+
+def test_copying_one_cell_too_many_shows():
+    fences = Fences()
+    x, y = fences.copy("x", np.ones(3, "f")), fences.zeros("y", (3,), np.dtype("f"))
+    np.lib.stride_tricks.as_strided(y, (4,))[:] = np.lib.stride_tricks.as_strided(x, (4,))
+    with pytest.raises(refimpl.RefimplError, match="past the end of y"):
+        fences.check("forward")

@@ -9,7 +9,8 @@ import torch
 import refimpl
 from refimpl import Case, layers
 from refimpl.conformance import adapters
-from refimpl.conformance.adapters import pytorch
+from refimpl.conformance.adapters import jax as jax_adapter
+from refimpl.conformance.adapters import onnxruntime, pytorch
 from refimpl.conformance.cases import draw_trials
 from refimpl.conformance.running import examiner_of
 from refimpl.core.strides import with_strides
@@ -38,9 +39,11 @@ def known_fault_of_torch(verdict):
 
 
 @pytest.mark.parametrize(("dtype", "seed"), [("float64", 1), ("float32", 2), ("bfloat16", 3)])
-def test_pytorch_gets_no_false_alarm(cls, dtype, seed):
+@pytest.mark.parametrize("name", pytorch.OPERATORS)
+def test_pytorch_gets_no_false_alarm(name, dtype, seed):
     """Every seventh case. `refimpl conform torch` runs them all."""
-    verdicts = {t.name: examine("torch", t.case) for t in draw_trials(cls, dtype, seed)[seed::7]}
+    trials = draw_trials(refimpl.LAYERS[name], dtype, seed)[seed::7]
+    verdicts = {trial.name: examine("torch", trial.case) for trial in trials}
     failed = {
         name: v.lines for name, v in verdicts.items() if v.failed and not known_fault_of_torch(v)
     }
@@ -48,7 +51,7 @@ def test_pytorch_gets_no_false_alarm(cls, dtype, seed):
     assert sum(each.status == "pass" for each in verdicts.values()) > len(verdicts) / 5
 
 
-@pytest.mark.parametrize("name", sorted(set(refimpl.LAYERS) - {"SequenceMax", "MultiStageCRF"}))
+@pytest.mark.parametrize("name", onnxruntime.OPERATORS)
 def test_onnxruntime_gets_none(name):
     cases = [each.case for each in draw_trials(refimpl.LAYERS[name], "float32", 0)[::8]]
     if name in ("LSTM", "LocalResponseNorm"):
@@ -59,7 +62,7 @@ def test_onnxruntime_gets_none(name):
     assert not any(each.case.grad_inputs for each in verdicts)
 
 
-@pytest.mark.parametrize("name", sorted(set(refimpl.LAYERS) - {"MultiStageCRF"}))
+@pytest.mark.parametrize("name", jax_adapter.OPERATORS)
 def test_jax_gets_none(name):
     """XLA compiles each case, so these are few: the example, other options, and a NaN."""
     cls = refimpl.LAYERS[name]

@@ -43,7 +43,7 @@ def run_ours(backend: str, layer: Layer, inputs: Arrays, grad_outputs: Arrays) -
 def operator_for(layer: Layer, operators: Mapping[str, Function], peer: str) -> Function:
     """A user's layer may share a name with one of ours, and still be something else."""
     if layer.name not in operators or type(layer) is not LAYERS.get(layer.name):
-        raise NotImplementedError(f"{peer} has no {layer.name}")
+        raise NotImplementedError(f"the adapter for {peer} has no {layer.name}")
     return operators[layer.name]
 
 

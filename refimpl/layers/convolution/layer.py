@@ -71,6 +71,18 @@ class Conv2d(Layer):
         r"\text{dbias}_f = \sum_{n,i,j} dy_{n,f,i,j}",
     )
 
+    usual_cases = (  # options; then the kernel, and a group's channels and filters
+        ({"padding": 1}, (3, 3)),
+        ({"padding": 1, "stride": 2}, (3, 3)),
+        ({}, (3, 3)),
+        ({}, (1, 1)),
+        ({"stride": 2}, (1, 1)),
+        ({"padding": 2}, (5, 5)),
+        ({"padding": 3, "stride": 2}, (7, 7)),
+        ({"padding": 2, "dilation": 2}, (3, 3)),
+        ({"padding": 1, "groups": 4}, (3, 3, 1, 1)),
+    )
+
     forward_loops = loops.conv_forward
     backward_loops = loops.conv_backward
     forward_vectorized = vectorized.conv_forward
@@ -137,6 +149,13 @@ class ConvTranspose2d(Layer):
         r"dx_{n,c,i,j} = \sum_{f,u,v} dy_{n,f,r,q} \; \text{weight}_{c,f,u,v}",
         r"\text{dweight}_{c,f,u,v} = \sum_{n,i,j} dy_{n,f,r,q} \; x_{n,c,i,j}",
         r"\text{dbias}_f = \sum_{n,r,q} dy_{n,f,r,q}",
+    )
+
+    usual_cases = (  # options, and the kernel
+        ({"stride": 2, "padding": 1}, (4, 4)),
+        ({"stride": 2}, (2, 2)),
+        ({"stride": 2, "padding": 1, "output_padding": 1}, (3, 3)),
+        ({"stride": 1, "padding": 1}, (3, 3)),
     )
 
     forward_loops = loops.conv_transpose_forward

@@ -44,6 +44,13 @@ class Pool2d(Layer):
     )
 
     inputs = (IMAGES,)
+    usual_cases = (
+        ({"kernel_size": 2, "stride": 2}, ()),
+        ({"kernel_size": 3, "stride": 2}, ()),
+        ({"kernel_size": 3, "stride": 2, "padding": 1}, ()),
+        ({"kernel_size": 3, "stride": 1, "padding": 1}, ()),
+        ({"kernel_size": 3, "stride": 2, "ceil_mode": True}, ()),
+    )
 
     def check_options(self) -> None:
         if any(p >= k for p, k in zip(pair(self.padding), pair(self.kernel_size), strict=True)):
