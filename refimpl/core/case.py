@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +13,7 @@ import numpy as np
 from .arrays import Array
 from .device import to_host
 from .errors import CaseFileError, LimitError, about
+from .files import write_whole
 from .plan import Plan
 from .registry import LAYERS
 from .strides import span, strides_of, with_strides
@@ -64,12 +64,9 @@ class Case:
             metadata["precision"] = self.precision
         if strides := _unusual_strides(arrays):
             metadata["strides"] = json.dumps(strides)
-        partial = Path(f"{os.fspath(path)}.{os.getpid()}.partial")
         try:
-            partial.write_bytes(save(tensors, metadata))
-            partial.replace(path)
+            write_whole(path, save(tensors, metadata))
         except OSError as error:
-            partial.unlink(missing_ok=True)
             raise CaseFileError(f"{path}: cannot be written: {error.strerror}.") from error
 
     @classmethod

@@ -60,9 +60,9 @@ class Picture:
         left = max(min(column - 1, width - _MOST_COLUMNS), 0)
         columns = range(left, min(left + _MOST_COLUMNS, width))
         span = max(9 * len(columns), len(self.title) + 6)
-        yield f"{'your ' + self.title:{span}} | what it should be"
+        yield f"{'your ' + self.title:{span}} | what it should be (* marks a wrong cell)"
         for i in range(top, min(top + _MOST_ROWS, len(wrong))):
-            marked = "".join(f"{yours[i, j]:8.3g}{WRONG if wrong[i, j] else ' '}" for j in columns)
+            marked = "".join(f"{yours[i, j]:8.3g}{'*' if wrong[i, j] else ' '}" for j in columns)
             yield f"{marked:{span}} |" + "".join(f"{right[i, j]:9.3g}" for j in columns)
         if len(wrong) > _MOST_ROWS or width > _MOST_COLUMNS:
             yield f"(part of an array of shape {tuple(self.shape)})"

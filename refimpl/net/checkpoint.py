@@ -44,7 +44,7 @@ class Checkpoint:
         """Write the file. An older one at `path` is replaced only by a whole new one."""
         with about(os.fspath(path)):
             try:
-                write_whole(path, self.to_bytes())
+                write_whole(path, self.to_bytes(), durable=True)
             except OSError as error:
                 raise ModelFileError(f"cannot be written: {error.strerror}.") from error
 

@@ -152,8 +152,8 @@ def test_a_picture_in_text_shows_the_first_wrong_cell_of_a_large_array():
     right = np.arange(400.0).reshape(20, 20)
     yours = np.where(right == 333, -7, right)
     text = "\n".join(Picture.of("dx", yours, right, yours != right).rows())
-    assert text.count("×") == 1
-    assert "-7×" in text
+    assert text.count("*") == 2
+    assert "-7*" in text
     assert "333" in text
 
 
