@@ -33,6 +33,7 @@ def create_app(layer_file: LayerFile | None = None, opened: refimpl.Case | None 
     app.state.layer_file, app.state.opened = layer_file, opened
     app.state.store, app.state.lanes = Store(), Lanes()
     app.state.inspections = Cache(Quota(256, 512 * MB))
+    app.state.sessions = Cache(Quota(200, 1024 * MB))  # of the network page
     for router in (home.router, layer_pages.router, api.router, layer_api.router, network.router):
         app.include_router(router)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))

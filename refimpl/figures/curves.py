@@ -43,7 +43,9 @@ def error_figure(steps: Array, errors: Mapping[str, Array]) -> Spec:
         traces.append(trace | {"mode": "lines+markers", "marker": {"symbol": symbol, "size": 5}})
     log = {"type": "log", "exponentformat": "power", "nticks": 7, "tickangle": 0}
     known: list[float] = [error for trace in traces for error in trace["y"] if error is not None]
-    return _chart(traces, _axis("step h") | log, _axis("error") | log | {"range": decades(known)})
+    low, high = decades(known)
+    whole_decades = {"range": [low, high], "dtick": max(round((high - low) / 6), 1)}
+    return _chart(traces, _axis("step h") | log, _axis("error") | log | whole_decades)
 
 
 def decades(errors: list[float]) -> list[float]:

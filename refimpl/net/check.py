@@ -82,7 +82,7 @@ def check_node(
     if ran.backward_backend is None or not is_float(ran.output.dtype):
         return None
     inputs: Sequence[Array] = ran.inputs
-    while corner and _size(inputs) > corner and (smaller := _halved(ran.layer, inputs)):
+    while corner and _size(inputs) > corner and (smaller := halved(ran.layer, inputs)):
         inputs = smaller
     report = check_layer(
         ran.layer, inputs, ran.requested_backend, seed, max_elements=max_elements, seconds=seconds
@@ -97,7 +97,7 @@ def _size(arrays: Sequence[Array]) -> int:
     return sum(array.size for array in arrays if array is not None)
 
 
-def _halved(layer: Layer, inputs: Sequence[Array]) -> list[Array] | None:
+def halved(layer: Layer, inputs: Sequence[Array]) -> list[Array] | None:
     """The inputs with their longest axes cut in half, or the next longest if the layer objects."""
     lengths = {n for array in inputs if array is not None for n in array.shape if n > 8}
     for length in sorted(lengths, reverse=True):

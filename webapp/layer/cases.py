@@ -9,7 +9,7 @@ from refimpl import Case, Draw, Layer, data
 from refimpl.core import Array, LimitError, RefimplError
 from refimpl.core.backends import choose
 from refimpl.core.draw import draw_case
-from refimpl.net.check import _halved
+from refimpl.net.check import halved
 
 from .. import limits
 from .edits import edit_inputs, edit_upstream
@@ -58,7 +58,7 @@ def _corner(case: Case) -> Case:
     """The case with its long axes halved, until a trace of it is quick."""
     layer, inputs = case.layer, list(case.inputs)
     while limits.check_work(layer, inputs) > limits.TRACE_STEPS // 3:
-        if not (smaller := _halved(layer, inputs)):
+        if not (smaller := halved(layer, inputs)):
             break
         inputs = smaller
     outputs = layer.forward(*inputs, backend="numpy").outputs

@@ -20,11 +20,9 @@ from refimpl.training.subjects import Subject
 
 from ..errors import REFUSALS
 from ..layer.settings import open_case
-from ..limits import MB
 from ..rendering import render
 from ..uploads import BODY, read_body, read_image
-from ..visitors import CurrentVisitor, Quota, Visitor
-from ..work import Cache
+from ..visitors import CurrentVisitor, Visitor
 from . import budget
 from .answers import View, view_of
 from .drawing import ROW, draw
@@ -155,8 +153,6 @@ async def _looking(
     """Run `work` on this visitor's own session, and its run of the chosen picture."""
     upload, own = _upload(state, visitor), state.picture.startswith(UPLOADED)
     picture = visitor.get(state.picture[1:], np.ndarray) if own else state.picture or None
-    if not hasattr(request.app.state, "sessions"):
-        request.app.state.sessions = Cache(Quota(200, 1024 * MB))
     sessions, key = request.app.state.sessions, (visitor.token, *state.net_key)
 
     def job() -> T:

@@ -174,15 +174,16 @@ function paintText(context, grid, n) {
   if (numbered) {
     const size = Math.min(Math.max(cell * 0.37, 9.5), 15);
     context.font = `${size}px ${FONT}`;
-    const room = (cell * 0.9 - 1) / context.measureText("0").width;
-    context.fillText(abbreviate(grid.values[n], room, grid.data.limit), x + cell / 2, y + cell / 2 + 1);
+    // Two digits are squeezed in, since one alone would seem to contradict the arithmetic.
+    const room = Math.max((cell * 0.9 - 1) / context.measureText("0").width, 3);
+    context.fillText(abbreviate(grid.values[n], room, grid.data.limit), x + cell / 2, y + cell / 2 + 1, cell - 2);
   }
   if (mark === "p") {
     const radius = Math.max(cell * 0.62, 6);
     Object.assign(context, { strokeStyle: INK, lineWidth: 2 });
     context.stroke(circle(x + cell / 2, y + cell / 2, radius));
   } else if (mark !== ".") {
-    const radius = numbered ? Math.min(cell / 5, 6) : Math.max(cell / 2, 1.5);
+    const radius = numbered ? Math.min(cell / 6.5, 6) : Math.max(cell / 2, 1.5);
     const [cx, cy] = numbered ? [x + cell - radius, y + radius] : [x + cell / 2, y + cell / 2];
     paintMark(context, mark, cx, cy, radius, numbered);
   }

@@ -60,7 +60,7 @@ export function followSettings(leave, arrive) {
     const field = /** @type {HTMLInputElement} */ (target);
     field.dataset.settled = field.value;
     /** @type {import("./address.js").Changes} */
-    const anew = field.name === "input" ? { edit: null, cell: null } : {};
+    const anew = field.name === "input" ? { edit: null, cell: null } : field.name === "fault" ? { cell: null } : {};
     go(query({ ...anew, [field.name]: field.value, write: null, slice: null }));
   });
   addEventListener("popstate", () => numbersOf(query()) !== shown && go(query(), "from the history"));
