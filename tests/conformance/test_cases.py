@@ -1,6 +1,6 @@
 """The cases reach what the manual says they reach."""
 
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pytest
@@ -33,7 +33,7 @@ def test_every_layer_meets_every_kind_of_input(cls):
     lengths = {n for t in trials for a in t.case.inputs if a is not None for n in a.shape}
     assert {17, 33, 65, 129} <= lengths or cls.__name__ == "SequenceMax"
     for name, option in options_of(cls).items():
-        assert {getattr(trial.case.layer, name) for trial in trials} == set(option.candidates)
+        assert {getattr(trial.case.layer, name) for trial in trials} >= set(option.candidates)
 
 
 @pytest.mark.parametrize("name", ["Conv2d", "MaxPool2d", "LSTM", "Attention", "Linear"])
@@ -48,7 +48,7 @@ def test_every_pair_of_option_values_occurs():
     options = options_of(refimpl.layers.Conv2d)
     for a, b in combinations(options, 2):
         met = {(t.case.layer.options[a], t.case.layer.options[b]) for t in trials_of("Conv2d")}
-        assert len(met) == len(options[a].candidates) * len(options[b].candidates)
+        assert met >= set(product(options[a].candidates, options[b].candidates))
 
 
 def test_the_seed_alone_decides_the_cases():

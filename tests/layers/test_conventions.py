@@ -166,3 +166,13 @@ def test_pad_reads_a_flat_list_as_pytorch_does(backend):
     assert_array_equal(
         y, np.pad(np.ones((1, 1, 1)), [(0, 0), (0, 2), (1, 0)], constant_values=-np.inf)
     )
+
+
+@pytest.mark.parametrize(("potential", "count"), [("bilateral", 5), ("intensity", 2)])
+def test_an_empty_batch_gives_the_crf_no_gradient_whatever_its_parameters(
+    backend, potential, count
+):
+    images, pairwise = np.zeros((0, 2, 3, 3)), np.full(count, np.nan)
+    layer = L.MultiStageCRF(3, 1, potential)
+    run = layer.forward(images, images, None, np.eye(2), pairwise, backend=backend)
+    assert run.backward(images)[4].tolist() == [0] * count

@@ -51,16 +51,17 @@ def pairwise_potential(
 
 
 def through_contrast(
-    xp: ModuleType, differences: Array, likeness: Array, dexponent: Array, spread: Array
-) -> tuple[Array, Array]:
-    """Back through exp(-contrast / 2 spread): the gradients of the differences and of log √spread.
+    xp: ModuleType, differences: Array, likeness: Array, dexponent: Array, spread: Array,
+    beta: Array,
+) -> tuple[Array, Array]:  # fmt: skip
+    """Back through exp(-contrast / 2 spread), where spread grows as β²: to the differences and β.
 
     Where the likeness is 0 the contrast may be infinite, and has no effect.
     """
     alive = (likeness != 0)[:, None]
     ddifferences = xp.where(alive, -dexponent[:, None] * differences / spread, 0)
     contrast = xp.square(differences).sum(axis=1)
-    return ddifferences, xp.where(alive[:, 0], dexponent * contrast / spread, 0).sum()
+    return ddifferences, xp.where(alive[:, 0], dexponent * contrast / spread / beta, 0).sum()
 
 
 def bilateral(xp: ModuleType, differences: Array, distance: Array, theta: Array) -> Potential:
@@ -71,11 +72,13 @@ def bilateral(xp: ModuleType, differences: Array, distance: Array, theta: Array)
 
     def backward(dkernel: Array) -> tuple[Array, Arrays]:
         dexponent = dkernel * w1 * appearance
-        ddifferences, dlog_beta = through_contrast(xp, differences, appearance, dexponent, beta**2)
+        ddifferences, dbeta = through_contrast(
+            xp, differences, appearance, dexponent, beta**2, beta
+        )
         dw1, dw2 = (dkernel * appearance).sum(), (dkernel * smoothness).sum()
         dalpha = (dexponent * distance**2 / alpha**3).sum()
         dgamma = (dkernel * w2 * smoothness * distance**2 / gamma**3).sum()
-        return ddifferences, (xp.stack([dw1, dw2, dalpha, dlog_beta / beta, dgamma]),)
+        return ddifferences, (xp.stack([dw1, dw2, dalpha, dbeta, dgamma]),)
 
     return w1 * appearance + w2 * smoothness, backward
 
@@ -87,8 +90,8 @@ def intensity(xp: ModuleType, differences: Array, distance: Array, theta: Array)
 
     def backward(dkernel: Array) -> tuple[Array, Arrays]:
         dexponent = dkernel * w1 * likeness
-        ddifferences, dlog_beta = through_contrast(xp, differences, likeness, dexponent, spread)
-        return ddifferences, (xp.stack([(dkernel * likeness).sum(), dlog_beta / beta]),)
+        ddifferences, dbeta = through_contrast(xp, differences, likeness, dexponent, spread, beta)
+        return ddifferences, (xp.stack([(dkernel * likeness).sum(), dbeta]),)
 
     return w1 * likeness, backward
 
