@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def mpirun(count, *arguments):
-    command = [Path(sys.executable).with_name("mpirun"), "-n", count, sys.executable, "-m"]
+    command = [Path(sys.executable).with_name("mpirun"), "-n", count, sys.executable]
     return subprocess.run(
         list(map(str, [*command, *arguments])), cwd=ROOT, capture_output=True, text=True,
         timeout=120, env=os.environ | {"OMP_NUM_THREADS": "1"},
@@ -26,7 +26,7 @@ def mpirun(count, *arguments):
 
 
 def results(count, scenario, folder):
-    job = mpirun(count, "tests.mpi.ranks", scenario, folder)
+    job = mpirun(count, "-m", "tests.mpi.ranks", scenario, folder)
     assert job.returncode == 0, job.stderr
     return [np.load(folder / f"{rank}.npz") for rank in range(count)]
 
@@ -85,7 +85,7 @@ def test_running_means_are_those_of_the_joint_batch(tmp_path):
     ],
 )
 def test_an_error_on_one_rank_ends_the_job(scenario, message, tmp_path):
-    job = mpirun(2, "tests.mpi.ranks", scenario, tmp_path)
+    job = mpirun(2, "-m", "tests.mpi.ranks", scenario, tmp_path)
     assert (job.returncode != 0, message in job.stderr) == (True, True), job.stderr
     assert ("Traceback" in job.stderr, list(tmp_path.iterdir())) == (scenario == "own-error", [])
 
@@ -94,7 +94,7 @@ def test_an_error_on_one_rank_ends_the_job(scenario, message, tmp_path):
 def test_the_command_under_mpirun(model, tmp_path):
     path = tmp_path / "run.safetensors"
     flags = "--batch-size", 7, "--dtype", "float64", "--optimizer", "sgd", "--save", path
-    job = mpirun(2, "refimpl", "train", model, "--steps", 5, *flags)
+    job = mpirun(2, "-m", "refimpl", "train", model, "--steps", 5, *flags)
     assert (job.returncode, job.stdout.count("on 2 MPI ranks")) == (0, 1), job.stderr
     alone = Trainer(Recipe.of(model, batch_size=7, dtype="float64", optimizer="sgd"), Data.load())
     for _ in range(5):
@@ -103,5 +103,10 @@ def test_the_command_under_mpirun(model, tmp_path):
 
 
 def test_the_two_head_model_trains_on_two_ranks():
-    job = mpirun(2, "refimpl", "train", "two-heads", "--steps", 150)
+    job = mpirun(2, "-m", "refimpl", "train", "two-heads", "--steps", 150)
     assert float(job.stdout.split("held-out accuracy: ")[1].split()[0]) > 0.7, job.stderr
+
+
+def test_the_manuals_script():
+    job = mpirun(2, "-c", "from tests.support.manual import *; run_py_blocks('training.md')")
+    assert job.returncode == 0, job.stderr

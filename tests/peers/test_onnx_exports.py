@@ -7,6 +7,7 @@ from torch import nn
 from torch.nn import functional
 
 import refimpl
+from tests.support.manual import run_py_blocks
 
 from . import resnet
 
@@ -35,10 +36,11 @@ def compare(net, model, x, relative, weights=True):
     return run
 
 
-@pytest.mark.xdist_group("resnet")
-def test_pretrained_resnet18_matches_in_scores_and_all_gradients(tmp_path):
+def test_pretrained_resnet18_matches_in_scores_and_all_gradients(tmp_path, monkeypatch):
     model, image = resnet.pretrained(), resnet.normalized("cat")
-    net = refimpl.load_onnx(resnet.export(model, image, tmp_path / "resnet.onnx"))
+    net = refimpl.load_onnx(resnet.export(model, image, tmp_path / "resnet18.onnx"))
+    monkeypatch.chdir(tmp_path)
+    run_py_blocks("onnx.md")
     assert sum(node.layer.name == "BatchNorm" for node in net.nodes.values()) == 20
     scores = net.forward({"x": image}).blobs["y"].data
     assert scores.dtype == np.float32

@@ -3,7 +3,7 @@ from pathlib import Path
 
 
 def run_py_blocks(name):
-    """A page's blocks that need a compiler or a GPU. Marked `py`, they escape test_docs.py."""
+    """The blocks that need more than `make test` has. Marked `py`, they escape test_docs.py."""
     page = (Path(__file__).parents[2] / "docs" / name).read_text(encoding="utf-8")
     code = "\n".join(re.findall(r"^```py\n(.*?)^```", page, re.M | re.S))
     assert "assert" in code

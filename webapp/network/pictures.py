@@ -1,15 +1,15 @@
 """Arrays as small PNG images. The layer page has the numbers."""
 
-import base64
-import io
 import math
 
 import numpy as np
-from PIL import Image, ImageColor
+from PIL import ImageColor
 from pydantic import BaseModel
 
 from refimpl.core import Array
 from refimpl.figures.heatmaps import INK, SIGNED
+
+from ..layer.views import png
 
 _MOST_PLANES = 16
 _MOST_PIXELS = 26_000
@@ -54,7 +54,7 @@ def picture_of(array: Array, batched: bool = True) -> Picture | None:
         notes.append(f"the first {shown:,} of {whole:,} {'planes' if whole_planes else 'values'}")
     if not np.isfinite(tiles).all():
         notes.append("black is NaN or inf")
-    return Picture(src=_as_url(canvas), caption=", ".join(notes))
+    return Picture(src=png(canvas), caption=", ".join(notes))
 
 
 def photograph_of(images: Array) -> Picture | None:
@@ -64,9 +64,7 @@ def photograph_of(images: Array) -> Picture | None:
     pixels = np.nan_to_num(images[0].astype(float), posinf=0, neginf=0).transpose(1, 2, 0)
     pixels = (pixels - pixels.min()) / (np.ptp(pixels) or 1)
     return Picture(
-        src=_as_url(
-            (255 * pixels).astype(np.uint8).squeeze(axis=2 if pixels.shape[2] == 1 else ())
-        ),
+        src=png((255 * pixels).astype(np.uint8).squeeze(axis=2 if pixels.shape[2] == 1 else ())),
         caption="",
     )
 
@@ -78,7 +76,7 @@ def saliency_of(gradient: Array) -> Picture | None:
     with np.errstate(all="ignore"):
         plane = gradient[0].sum(axis=0, dtype=float)
     limit = _limit(plane)
-    return Picture(src=_as_url(_coloured(plane, limit)), caption=f"±{limit:.2g}")
+    return Picture(src=png(_coloured(plane, limit)), caption=f"±{limit:.2g}")
 
 
 def _limit(values: Array) -> float:
@@ -95,9 +93,3 @@ def _coloured(values: Array, limit: float) -> Array:
     channels = [np.interp(share, places, channel) for channel in zip(*colours, strict=True)]
     rgb = np.where(finite[..., None], np.stack(channels, -1), ImageColor.getrgb(INK))
     return np.dstack([rgb, np.full(values.shape, 255)]).astype(np.uint8)
-
-
-def _as_url(pixels: Array) -> str:
-    file = io.BytesIO()
-    Image.fromarray(pixels).save(file, "PNG", compress_level=1)
-    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()

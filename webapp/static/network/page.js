@@ -90,6 +90,9 @@ function change(name, value) {
   for (const outdated of ["step", ...(OUTDATES[name] ?? [])]) {
     next.delete(outdated);
   }
+  if (running() && name !== "model") {
+    next.set("step", String(mostSteps)); // so training goes on, from the start
+  }
   location.assign(`/network?${next}`);
 }
 
