@@ -186,7 +186,7 @@ def chain(operator, count, shape):
             graph_of(
                 [make_node("MatMul", ["a", "b"], ["y"])], {"a": (1999, 1900), "b": (1900, 1999)}
             ),
-            "multiplications",
+            "steps in its forward loops",
         ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
