@@ -7,7 +7,6 @@ WORKDIR /app
 COPY pyproject.toml README.md LICENSE ./
 COPY refimpl refimpl
 COPY tutorials tutorials
-COPY tutorials tutorials
 COPY webapp webapp
 # This base image has no CUDA toolkit, so CuPy's own `ctk` extra brings one.
 # hadolint ignore=DL3013

@@ -16,6 +16,12 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+
+def pytest_collectstart():
+    """Before each file, since importing PyTorch's test helpers loads a profile of their own."""
+    settings.load_profile("seeded")
+
+
 # The id of a test says whether it met a real GPU.
 CUPY = pytest.param("cupy", id="cupy" if strict_cupy.has_gpu() else "cupy-stand-in")
 # One worker runs all the numba tests, so that each function is compiled once.

@@ -72,6 +72,7 @@ def _narrowed(library: type[Layer], handout: type[Layer], exercise: Exercise) ->
     members: dict[str, object] = {
         "__annotations__": {name: each.hint for name, each in known.items()},
         "draw_inputs": draw_inputs,
+        "usual_cases": (),  # they may need options that the handout lacks
     }
     for name, each in known.items():
         fixed = (exercise.options.get(name, each.default),)

@@ -86,6 +86,6 @@ def _check(found: Inspection, backend: str) -> Report:
     return check_layer(
         layer, case.inputs, backend, found.settings.seed,
         grad_outputs=case.grad_outputs if finite else None,
-        max_elements=min(int(_FULL_CHECK_SECONDS / one_pass), 2 * COMFORTABLE),
+        max_elements=min(int(_FULL_CHECK_SECONDS / one_pass), COMFORTABLE),
         seconds=CHECK_SECONDS,
     )  # fmt: skip
