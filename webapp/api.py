@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel
 
 from refimpl import LAYERS, Layer
-from refimpl.core.case import json_options
+from refimpl.core.casefile import json_options
 from refimpl.core.description import describe
 
 from .errors import REFUSALS, find_layer

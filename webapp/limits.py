@@ -4,15 +4,14 @@ docs/visualizer.md states them. ResNet-18's layers, on one 224×224 image, are i
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from refimpl import Case, Layer
 from refimpl.core import Array, LimitError, Shape
+from refimpl.core.definition.options import options_of
 from refimpl.core.errors import about
-from refimpl.core.inputs import spread
-from refimpl.core.options import options_of
 from refimpl.tracing import estimate_work
 
 MB = 2**20
@@ -73,19 +72,16 @@ def check_work(layer: Layer, inputs: Sequence[Array | None]) -> int:
         check_option(type(layer), name, value)
     with about(layer.name):
         arrays, plan = layer.prepare(inputs)
-        described = spread(layer.declared_inputs(), len(arrays))
-        given = [(*each, a) for each, a in zip(described, arrays, strict=True) if a is not None]
+        given = Case(layer, arrays).given
         results = {name: tuple(shape) for name, shape in plan.shapes.items() if shape is not None}
-        shapes = {name: array.shape for name, _, array in given} | results
+        shapes = {slot.label: array.shape for slot, array in given.items()} | results
         for name, shape in shapes.items():
             check_shape(name, shape)
         _refuse(sum(map(math.prod, shapes.values())), CASE_ELEMENTS, "elements in all")
 
-        first = given[0][2].size
+        first = next(iter(given.values())).size
         result = max(map(math.prod, results.values()), default=first)
-        axes = {axis: n for _, each, array in given for axis, n in each.lengths(array)}
-        area = _window_area(layer.options, axes)
-        _refuse(max(first, result) * area, WINDOWED, "elements in all its windows")
+        _refuse(max(first, result) * plan.window, WINDOWED, "elements in all its windows")
     steps = estimate_work(Case(layer, arrays))
     with about(layer.name):
         _refuse(steps, OPERATIONS, "steps in its forward loops")
@@ -106,15 +102,6 @@ def check_answer(elements: int) -> None:
             f"these arrays have {elements:,} elements, and an answer in JSON goes up to "
             f"{ANSWER_ELEMENTS:,}. Download the case file instead."
         )
-
-
-def _window_area(options: Mapping[str, object], axes: Mapping[str, int]) -> int:
-    """From the axes and the options that are named after a kernel."""
-    area = math.prod(n for axis, n in axes.items() if axis.startswith("kernel"))
-    for name, value in options.items():
-        if name.startswith("kernel") and isinstance(value, int | tuple):
-            area *= value**2 if isinstance(value, int) else math.prod(value)
-    return max(area, 1)
 
 
 def _refuse(count: int, limit: int, what: str) -> None:

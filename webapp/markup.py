@@ -14,7 +14,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexer import Lexer
 from pygments.lexers import CudaLexer, PythonLexer
 
-from refimpl.core.functions import Function, with_helpers
+from refimpl.core.definition.functions import Function, with_helpers
 
 _LINE = Markup('<span class="line" data-line="{}:{}"><i>{}</i><s>{}</s><span>{}</span></span>')
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from refimpl.core import Array
-from refimpl.core.device import to_host
+from refimpl.core.arrays.device import to_host
 from refimpl.net import Net
 
 from .task import Arrays, Task

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from refimpl.core import Array, Layer
-from refimpl.core.device import to_gpu, to_host
+from refimpl.core.arrays.device import to_gpu, to_host
 from refimpl.net import Net
 
 Arrays = Sequence[Array]  # with None for what is absent

@@ -12,8 +12,8 @@ from rich.console import Console
 from rich.text import Text
 
 from refimpl.core import LAYERS, Case, InputError, Layer, OptionError
-from refimpl.core.backends import require
 from refimpl.core.names import find_name
+from refimpl.core.running.backends import require
 from refimpl.core.usercode import is_users, load_layers
 from refimpl.faults import find_fault
 from refimpl.gradcheck import Report, check_layer

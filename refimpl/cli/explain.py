@@ -72,10 +72,10 @@ def _read_cell(words: list[str]) -> tuple[str, tuple[int, ...]]:
 
 
 def _list_arrays(case: Case, as_json: bool) -> None:
-    slots = [slot for slot in catch_calls(case).slots.values() if slot.is_result]
+    shapes = {slot: a.shape for slot, a in catch_calls(case).like.items() if slot.is_result}
     if as_json:
-        print(json.dumps([{"name": s.name, "label": s.label, "shape": s.shape} for s in slots]))
+        print(json.dumps([{"name": s.name, "label": s.label, "shape": shapes[s]} for s in shapes]))
         return
     print(f"Name one of these arrays of {case.layer!r}, and an index in it:")
-    for slot in slots:
-        print(f"  {slot.name:<22}{slot.label:<18}{slot.shape}")
+    for slot, shape in shapes.items():
+        print(f"  {slot.name:<22}{slot.label:<18}{shape}")

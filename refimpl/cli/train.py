@@ -14,8 +14,8 @@ from rich import progress
 from rich.console import Console
 
 from refimpl.core import InputError
-from refimpl.core.backends import require
 from refimpl.core.errors import about
+from refimpl.core.running.backends import require
 from refimpl.net import Checkpoint, mpi_job
 from refimpl.net.parallel import launched_ranks
 from refimpl.training import MODELS, Data, Recipe, Trainer

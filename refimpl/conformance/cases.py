@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from refimpl.core import Case, InputError, Layer, LimitError
-from refimpl.core.draw import generator
+from refimpl.core.definition.draw import generator
 
 from .combinations import Combinations
 from .dtypes import widened

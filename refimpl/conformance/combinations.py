@@ -7,7 +7,7 @@ from itertools import combinations, islice, product
 import numpy as np
 
 from refimpl.core import Layer, OptionError
-from refimpl.core.options import options_of
+from refimpl.core.definition.options import options_of
 
 _FEW = 72  # up to this many combinations, all are tested
 _POOL = 600

@@ -8,7 +8,7 @@ import numpy as np
 
 from refimpl.core import Array, Case, LimitError, RefimplError
 from refimpl.core.arrays import is_float
-from refimpl.core.options import options_of
+from refimpl.core.definition.options import options_of
 from refimpl.gradcheck import check_gradients
 from refimpl.gradcheck.diagnosis import Diagnosis, Symptoms
 from refimpl.gradcheck.diagnosis.order import rearranged

@@ -8,11 +8,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from refimpl.core import Array, Case, Convention, NoGradientError, RefimplError
+from refimpl.core import Array, Case, Convention, NoGradientError, RefimplError, slots_of
 from refimpl.core.arrays import as_real
-from refimpl.core.device import to_host
-from refimpl.core.inputs import spread
-from refimpl.core.strides import strides_of, with_strides
+from refimpl.core.arrays.device import to_host
+from refimpl.core.arrays.strides import strides_of, with_strides
 
 from .conventions import Declared
 from .dtypes import coarser, widened
@@ -109,7 +108,7 @@ class Examiner:
                 raise NotImplementedError("it insists on a backward pass of indices") from error
             raise Breach(f"raised {type(error).__name__}", _describe(error)) from error
 
-        names = [name for name, _ in spread(declared, len(inputs))]
+        names = [slot.label for slot in slots_of(case.layer, len(inputs)).inputs]
         names += [f"the upstream gradient d{name}" for name in case.layer.outputs]
         for name, ours, theirs in zip(names, (*inputs, *upstream), given, strict=False):
             if ours is not None and theirs is not None and not _same_bits(ours, theirs):

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from refimpl.core import Array, Case, Convention
-from refimpl.core.inputs import spread
-from refimpl.core.strides import strides_of
+from refimpl.core.arrays.strides import strides_of
 from refimpl.gradcheck.diagnosis import Diagnosis
 
 from .conventions import conventions_of
@@ -72,13 +71,10 @@ def failure_of(
 
 
 def _arrays(case: Case) -> Iterator[str]:
-    names = [name for name, _ in spread(case.layer.declared_inputs(), len(case.inputs))]
-    names += [f"d{name}" for name in case.layer.outputs]
-    arrays = zip(names, (*case.inputs, *case.grad_outputs), strict=False)
-    for name, array in [(name, array) for name, array in arrays if array is not None][:10]:
+    for slot, array in list(case.given.items())[:10]:
         strides = "" if array.flags.c_contiguous else f" with strides {strides_of(array)}"
         values = f" = {_values(array)}" if 0 < array.size <= _MOST_SHOWN else ""
-        yield f"{name} {array.shape}{strides}{values}"
+        yield f"{slot.label} {array.shape}{strides}{values}"
 
 
 def _values(array: Array) -> str:

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from refimpl.core import Case, CaseFileError, LimitError, RefimplError
+from refimpl.core.definition.options import options_of
 from refimpl.core.errors import about
-from refimpl.core.options import options_of
 
 from .conventions import Declared
 from .diagnosis import diagnose

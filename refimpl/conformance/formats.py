@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from xml.etree import ElementTree
 
-from refimpl.core.case import json_options
+from refimpl.core.casefile import json_options
 
 from .recipes import dtype_of, elements
 from .report import Failure, Outcome, Report, Tally

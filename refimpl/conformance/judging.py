@@ -8,7 +8,6 @@ from typing import Literal
 import numpy as np
 
 from refimpl.core import Array, Case, Convention
-from refimpl.core.inputs import spread
 
 from .comparison import Comparison
 from .conventions import conventions_of
@@ -107,7 +106,7 @@ def title(case: Case, name: str) -> str:
     group, _, place = name.partition(".")
     if group == "output":
         return f"output {case.layer.outputs[int(place)]}"
-    return f"gradient of {spread(case.layer.declared_inputs(), len(case.inputs))[int(place)][0]}"
+    return f"gradient of {case.slots.inputs[int(place)].label}"
 
 
 def _errors(comparisons: list[Comparison]) -> int:

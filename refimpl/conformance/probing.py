@@ -10,10 +10,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from refimpl.core import Array, Case
+from refimpl.core import Array, Case, Direction
 from refimpl.core.arrays import is_float
-from refimpl.core.backends import Direction
-from refimpl.core.inputs import spread
 from refimpl.tracing.arithmetic import STORED_ADDITIONS, Arithmetic
 from refimpl.tracing.bounds import Bound
 from refimpl.tracing.calls import upstream_of
@@ -86,10 +84,9 @@ def _results(case: Case, rng: np.random.Generator, nudge: float) -> dict[str, Ar
     def nudged(array: Array | None) -> Array | None:
         return np.asarray(array, float) * factors(array) if _is_real(array) else array
 
-    kinds = [each.kind for _, each in spread(case.layer.declared_inputs(), len(case.inputs))]
     inputs = [
-        nudged(array) if kind in ("float", "statistic") else array
-        for array, kind in zip(case.inputs, kinds, strict=True)
+        nudged(array) if slot.is_real else array
+        for array, slot in zip(case.inputs, case.slots.inputs, strict=True)
     ]
     run = case.layer.forward(*inputs, backend="numpy", strict=False)
     results = {f"output.{i}": output.copy() for i, output in enumerate(run.outputs)}

@@ -7,8 +7,7 @@ import numpy as np
 
 from refimpl.core import Array, Case, Draw, Layer, Shape
 from refimpl.core.arrays import widest
-from refimpl.core.draw import draw_case
-from refimpl.core.inputs import spread
+from refimpl.core.layer import draw_case
 
 from .dtypes import coarser, numpy_dtype
 from .textures import LAYOUTS, TEXTURES, UPSTREAMS, arranged
@@ -87,11 +86,7 @@ class Trial:
 
 def kinds_of(case: Case) -> list[str | None]:
     """The kind of each input, or None where it is absent."""
-    described = spread(case.layer.declared_inputs(), len(case.inputs))
-    return [
-        None if array is None else each.kind
-        for array, (_, each) in zip(case.inputs, described, strict=True)
-    ]
+    return [slot.kind if slot in case.given else None for slot in case.slots.inputs]
 
 
 def dtype_of(case: Case) -> str:

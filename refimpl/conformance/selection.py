@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from refimpl.core import LAYERS, InputError, Layer
-from refimpl.core.draw import generator
+from refimpl.core.definition.draw import generator
 
 from .cases import draw_trials
 from .dtypes import DTYPES, dtype_name

@@ -11,8 +11,8 @@ import numpy as np
 
 from refimpl.core import Array, Case, RefimplError
 from refimpl.core.arrays import is_float
-from refimpl.core.options import options_of
-from refimpl.core.strides import strides_of, with_strides
+from refimpl.core.arrays.strides import strides_of, with_strides
+from refimpl.core.definition.options import options_of
 
 from .cases import is_fair
 from .dtypes import widened

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from refimpl.core import Array, Shape
-from refimpl.core.strides import strides_of, with_strides
+from refimpl.core.arrays.strides import strides_of, with_strides
 
 Rng: TypeAlias = np.random.Generator
 Texture: TypeAlias = Callable[[Array, Rng, str], Array]  # of the input, chance and the dtype

@@ -3,7 +3,6 @@
 docs/tracing.md says how the bound comes about.
 """
 
-import math
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -12,7 +11,7 @@ import numpy as np
 
 from refimpl.core import Array, Case
 from refimpl.core.arrays import DType, widest
-from refimpl.core.inputs import spread
+from refimpl.core.definition.slots import present
 from refimpl.core.names import find_name
 from refimpl.tracing.arithmetic import ARITHMETICS
 from refimpl.tracing.bounds import Bound, trace_bounds
@@ -47,12 +46,8 @@ def expect(case: Case, precision: str) -> dict[str, Expected]:
     There are no gradients if the case has no upstream ones, or if its output holds indices.
     """
     precision = find_name(precision, ARITHMETICS, "precision")
-    described = spread(case.layer.declared_inputs(), len(case.inputs))
-    dtype = widest(
-        np.asarray(array)
-        for array, (_, each) in zip(case.inputs, described, strict=False)
-        if array is not None and each.kind in ("float", "statistic")
-    )
+    given = present(case.slots.inputs, case.inputs)
+    dtype = widest(np.asarray(array) for slot, array in given.items() if slot.is_real)
     return {name: _stored(bound, dtype) for name, bound in _bounds(case, precision).items()}
 
 
@@ -68,11 +63,11 @@ def _bounds(case: Case, precision: str) -> dict[str, Bound]:
 
     calls = catch_calls(case)
     steps = estimate_steps(calls)
-    cells = sum(math.prod(slot.shape) for slot in calls.slots.values())
+    cells = sum(array.size for array in calls.like.values())
     most = max(MOST_STEPS, min(MOST_LIGHT_STEPS, LIGHT_STEPS_A_CELL * cells))
     if len(steps) == 1 + calls.differentiable and sum(steps.values()) <= most:
         with suppress(TypeError, AttributeError, ValueError, ArithmeticError):  # a user's loops
-            return trace_bounds(calls, arithmetic, input_error)
+            return {s.name: b for s, b in trace_bounds(calls, arithmetic, input_error).items()}
     return probe_bounds(case, arithmetic, steps)
 
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from refimpl.core import Array, Case, Convention, InputError, Layer
 from refimpl.core.arrays import is_float
-from refimpl.core.functions import arguments
-from refimpl.core.inputs import by_name
-from refimpl.core.options import options_of
+from refimpl.core.definition.base import named_inputs
+from refimpl.core.definition.functions import arguments
+from refimpl.core.definition.options import options_of
 
 from .conventions import conventions_of
 from .dtypes import step_of, widened
@@ -89,8 +89,8 @@ class Truth:
             for i, each in enumerate(inputs)
         ]
         offered = {"self": layer, "rules": rules, **layer.options, **self.plan.constants}
-        offered |= by_name(layer.declared_inputs(), inputs)
-        offered |= {f"d{n}": g for n, g in by_name(layer.declared_inputs(), gradients).items()}
+        offered |= named_inputs(layer, inputs)
+        offered |= {f"d{n}": g for n, g in named_inputs(layer, gradients).items()}
         for i, name in enumerate(layer.outputs):
             offered[name] = output = results[f"output.{i}"]
             upstream = self.case.grad_outputs[i : i + 1] or [np.zeros(output.shape)]

@@ -1,10 +1,13 @@
 """What every layer shares: options, validation, backends, runs and cases. No mathematics."""
 
 from .arrays import Array, Gradients, Shape
-from .backends import BACKENDS, mode
-from .case import Case
-from .convention import Convention, Rules
-from .draw import Draw
+from .definition.base import slots_of
+from .definition.convention import Convention, Rules
+from .definition.draw import Draw
+from .definition.inputs import Input
+from .definition.options import Pair, Size, option, pair
+from .definition.plan import Plan
+from .definition.slots import Direction, Slot, Slots
 from .errors import (
     BackendError,
     CaseFileError,
@@ -17,12 +20,9 @@ from .errors import (
     RefimplError,
     UnknownNameError,
 )
-from .inputs import Input
-from .layer import Layer
-from .options import Pair, Size, option, pair
-from .plan import Plan
-from .registry import LAYERS
-from .run import Run
+from .layer import LAYERS, Case, Layer
+from .running.backends import BACKENDS, mode
+from .running.run import Run
 
 __all__ = [
     "BACKENDS",
@@ -33,6 +33,7 @@ __all__ = [
     "CaseFileError",
     "Convention",
     "DefinitionError",
+    "Direction",
     "Draw",
     "FallbackWarning",
     "Gradients",
@@ -49,8 +50,11 @@ __all__ = [
     "Run",
     "Shape",
     "Size",
+    "Slot",
+    "Slots",
     "UnknownNameError",
     "mode",
     "option",
     "pair",
+    "slots_of",
 ]

@@ -3,8 +3,8 @@
 import inspect
 from dataclasses import dataclass
 
+from .definition.options import Option, options_of
 from .layer import Layer
-from .options import Option, options_of
 
 
 @dataclass(frozen=True)

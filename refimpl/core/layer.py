@@ -1,26 +1,25 @@
-"""The base class of all layers."""
+"""A layer, and a case of one. Each leads to the other, so they share a file."""
 
-import dataclasses
-import functools
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NoReturn, dataclass_transform
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NoReturn, dataclass_transform
 
+from . import casefile
 from .arrays import Array
-from .backends import current_mode
-from .case import Case
-from .definition import check_class, check_plan
-from .draw import Draw, draw_case, plain_inputs
-from .errors import DefinitionError, OptionError, about
-from .functions import Function, arguments
-from .inputs import Input, by_name, read_inputs
+from .definition.base import Definition, slots_of
+from .definition.draw import Draw, draw_options
+from .definition.functions import arguments
+from .definition.options import option
+from .definition.slots import Slot, Slots, present
+from .errors import DefinitionError, InputError, UnknownNameError, about
 from .names import find_name, unknown_name
-from .options import option, options_of
-from .plan import Plan
-from .run import Run
+from .running.backends import current_mode
+from .running.run import Run
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(option,))
-class Layer:
+class Layer(Definition):
     """A function of arrays with a backward pass. It holds options, never weights.
 
     A subclass is a frozen dataclass whose fields are its options. It defines each pass as
@@ -39,26 +38,6 @@ class Layer:
     docs/writing-a-layer.md has the whole contract.
     """
 
-    inputs: ClassVar[Sequence[str | Input]] = ("x",)
-    outputs: ClassVar[Sequence[str]] = ("y",)
-    saves: ClassVar[Sequence[str]] = ()  # what forward keeps for backward
-
-    forward_formulas: ClassVar[Sequence[str]] = ()  # LaTeX, one line each
-    backward_formulas: ClassVar[Sequence[str]] = ()
-
-    # For the conformance kit (docs/writing-a-layer.md).
-    conventions: ClassVar[Sequence[Any]] = ()  # where good frameworks differ
-    amend_truth: ClassVar[Any] = None  # the results under those conventions
-    usual_cases: ClassVar[Sequence[tuple[Mapping[str, Any], Sequence[int]]]] = ()
-
-    plan: ClassVar[Any] = None  # checks that the inputs fit together, and returns a Plan
-    forward_loops: ClassVar[Any] = None
-    backward_loops: ClassVar[Any] = None
-    forward_vectorized: ClassVar[Any] = None
-    backward_vectorized: ClassVar[Any] = None
-    forward_gpu: ClassVar[Any] = None  # called like the vectorized ones, but only on a GPU
-    backward_gpu: ClassVar[Any] = None
-
     def forward(
         self, *inputs: object, backend: str | None = None, strict: bool | None = None
     ) -> Run:
@@ -69,112 +48,90 @@ class Layer:
             mode = current_mode(backend, strict)
             return Run(self, *self.prepare(inputs), mode)
 
-    def prepare(self, inputs: Sequence[object]) -> tuple[tuple[Array | None, ...], Plan]:
-        """Validate the inputs, and plan the work without doing any."""
-        arrays = read_inputs(self.declared_inputs(), inputs)
-        plan = type(self).plan
-        if plan is None:
-            return arrays, Plan()
-        offered = {"self": self, **by_name(self.declared_inputs(), arrays)}
-        return arrays, check_plan(self, plan(**arguments(plan, offered)))
-
-    # What a subclass may override, beside the passes.
-
-    def check_options(self) -> None:
-        """Raise OptionError if the options, each legal alone, do not go together."""
-
-    def draw_inputs(self, draw: Draw) -> Sequence[Array | None]:
-        """Inputs that suit these options, for the example, the page and the tests."""
-        return plain_inputs(self.declared_inputs(), draw)
-
-    # Descriptions.
-
     @classmethod
-    def example(cls, seed: int = 0, **options: object) -> Case:
+    def example(cls, seed: int = 0, **options: object) -> "Case":
         """A small case with legible numbers. `options` replace those of the example."""
         return draw_case(cls, Draw(seed), options)
 
-    @classmethod
-    @functools.cache
-    def declared_inputs(cls) -> tuple[Input, ...]:
-        """`inputs`, with each bare name as an `Input`. A name that ends in "?" is optional."""
-        return tuple(
-            Input(each.rstrip("?"), optional=each.endswith("?")) if isinstance(each, str) else each
-            for each in cls.inputs
-        )
 
-    @classmethod
-    def parse_options(cls, typed: Mapping[str, object]) -> dict[str, object]:
-        """Options from a URL, a command line or a file, where names and values may be text."""
-        known = options_of(cls)
-        parsed = {}
-        with about(cls.__name__):
-            for key, value in typed.items():
-                if key not in known and key in vars(cls):
-                    raise OptionError(
-                        f"{key} is no option until it has a type: `{key}: float = 1.0`."
-                    )
-                name = find_name(key, known, "option", OptionError)
-                parsed[name] = known[name].parse(value) if isinstance(value, str) else value
-        return parsed
+class Registry(dict[str, type[Layer]]):
+    """The layers that commands, pages and case files can find by name. A miss suggests one."""
+
+    def __missing__(self, name: str) -> NoReturn:
+        raise UnknownNameError(unknown_name(name, self, "layer"))
+
+    def find(self, name: str) -> type[Layer]:
+        """The layer that `name` spells, in any letter case."""
+        return self[find_name(name, self, "layer")]
+
+
+LAYERS = Registry()
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """All that is needed to run both passes, and perhaps the results that someone got."""
+
+    layer: Layer
+    inputs: tuple[Array | None, ...]
+    grad_outputs: tuple[Array | None, ...] = ()
+    outputs: tuple[Array | None, ...] = ()
+    grad_inputs: tuple[Array | None, ...] = ()
+    source: str = "refimpl"
+    precision: str | None = None  # of the arithmetic behind the results, if coarser than theirs
 
     @property
-    def name(self) -> str:
-        return type(self).__name__
+    def slots(self) -> Slots:
+        return slots_of(self.layer, len(self.inputs))
 
     @property
-    def options(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in options_of(type(self))}
+    def given(self) -> dict[Slot, Array]:
+        """The inputs and upstream gradients that are there."""
+        slots = self.slots
+        return present(slots.inputs, self.inputs) | present(slots.grad_outputs, self.grad_outputs)
 
-    # Making each subclass a frozen dataclass that checks its options.
+    @property
+    def results(self) -> dict[Slot, Array]:
+        """The outputs and gradients that are there."""
+        slots = self.slots
+        return present(slots.outputs, self.outputs) | present(slots.grad_inputs, self.grad_inputs)
 
-    def __init_subclass__(cls) -> None:
-        for names in ("inputs", "outputs", "saves", "forward_formulas", "backward_formulas"):
-            if isinstance(getattr(cls, names), str | Input):  # ("x") for ("x",)
-                setattr(cls, names, (getattr(cls, names),))
-        with about(cls.__name__):
-            check_class(cls)
-        documentation = cls.__doc__
-        dataclasses.dataclass(frozen=True)(cls)
-        cls.__doc__ = documentation
-        # Layer's own are inherited instead, which leaves room for an explicit @dataclass.
-        del cls.__setattr__, cls.__delattr__
-        cls.__init__ = _checking(cls.__init__)  # type: ignore[method-assign]
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a case file. An older file at `path` is replaced only by a whole new one."""
+        groups = self.inputs, self.grad_outputs, self.outputs, self.grad_inputs
+        casefile.write(path, self.layer, groups, self.source, self.precision)
 
-    def __setattr__(self, name: str, value: object) -> NoReturn:
-        raise dataclasses.FrozenInstanceError(
-            f"{self.name} is frozen, so {name} cannot be set. For other options, use "
-            "dataclasses.replace. To keep an array for backward, name it in `saves`."
-        )
-
-    def __delattr__(self, name: str) -> NoReturn:
-        self.__setattr__(name, None)
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Case":
+        """Read a case file, whose layer must be in `refimpl.LAYERS`."""
+        with about(os.fspath(path)):
+            layer, groups, metadata = casefile.read(path, LAYERS.find)
+        inputs, grad_outputs, outputs, grad_inputs = groups
+        if grad_inputs:
+            grad_inputs += (None,) * (len(inputs) - len(grad_inputs))
+        source, precision = metadata.get("source", ""), metadata.get("precision")
+        return cls(layer, inputs, grad_outputs, outputs, grad_inputs, source, precision)
 
 
-def _checking(init: Function) -> Function:
-    """Wrap a dataclass's __init__, so that every mistake in the options is an OptionError."""
+def draw_case(cls: type[Layer], draw: Draw, fixed: Mapping[str, object] | None = None) -> Case:
+    """A case of this layer. The options in `fixed` are not drawn."""
+    layer = draw_options(cls, draw, fixed or {})
+    with about(layer.name):
+        drawn = cls.draw_inputs(**arguments(cls.draw_inputs, {"self": layer, "draw": draw}))
+        if not isinstance(drawn, list | tuple):
+            raise DefinitionError("draw_inputs must return a list, with an array for each input.")
+        try:
+            inputs, plan = layer.prepare(drawn)
+        except InputError as error:
+            if draw.used_picture:
+                raise
+            raise InputError(f"{error} These inputs come from the layer's draw_inputs.") from None
+        for shape in plan.shapes.values():
+            draw.afford(shape or ())
+    return with_upstream(layer, inputs, draw)
 
-    @functools.wraps(init)
-    def __init__(self: Layer, *args: object, **kwargs: object) -> None:
-        known = options_of(type(self))
-        with about(self.name):
-            if len(args) > len(known):
-                raise OptionError(
-                    f"its options are ({', '.join(known)}), but {len(args)} values came. "
-                    "Arrays go to forward()."
-                )
-            given = dict(zip(known, args, strict=False))
-            for name, value in kwargs.items():
-                if name not in known:
-                    raise OptionError(unknown_name(name, known, "option"))
-                if name in given:
-                    raise OptionError(f"{name} is given twice.")
-                given[name] = value
-            for name, each in known.items():
-                if each.required and name not in given:
-                    raise OptionError(f"{name} is required, and must be {each.expected}.")
-                given[name] = each.check(given.get(name, each.default))
-            init(self, **given)
-            self.check_options()
 
-    return __init__
+def with_upstream(layer: Layer, inputs: tuple[Array | None, ...], draw: Draw) -> Case:
+    """A case of these inputs, with an upstream gradient drawn for each output."""
+    outputs = layer.forward(*inputs, backend="numpy", strict=False).outputs
+    return Case(layer, inputs, tuple(draw.values(*output.shape) for output in outputs))

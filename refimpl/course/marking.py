@@ -9,9 +9,8 @@ import numpy as np
 
 import refimpl
 from refimpl.core import Array, Case, Layer
+from refimpl.core.definition.options import options_of
 from refimpl.core.errors import GradientShapeError
-from refimpl.core.inputs import spread
-from refimpl.core.options import options_of
 
 from .catalogue import Exercise
 from .marks import Mark, Picture
@@ -119,9 +118,7 @@ class Marker:
 
     def _setting(self, case: Case) -> str:
         options = [f"{n}={case.layer.options[n]!r}" for n in options_of(self.scope.handout)]
-        names = (name for name, _ in spread(case.layer.declared_inputs(), len(case.inputs)))
-        arrays = zip(names, case.inputs, strict=True)
-        shapes = [f"{name} {array.shape}" for name, array in arrays if array is not None]
+        shapes = [f"{s.label} {a.shape}" for s, a in case.given.items() if s.role == "input"]
         return f"With {', '.join(options + shapes)}"
 
     def _check(self, case: Case) -> refimpl.Report:
@@ -208,16 +205,13 @@ class Marker:
 
 def _names(case: Case) -> list[str]:
     """Of the outputs, and then of the gradients."""
-    inputs = spread(case.layer.declared_inputs(), len(case.inputs))
-    return [*case.layer.outputs, *(f"d{name}" for name, _ in inputs)]
+    return [slot.label for slot in case.slots.outputs + case.slots.grad_inputs]
 
 
 def _values(case: Case) -> list[str]:
     """The arrays that are small enough to try on paper."""
-    names = [name for name, _ in spread(case.layer.declared_inputs(), len(case.inputs))]
-    names += [f"d{name}" for name in case.layer.outputs]
     return [
-        f"    {name} = {np.round(array.astype(float), 4).tolist()}"
-        for name, array in zip(names, (*case.inputs, *case.grad_outputs), strict=True)
-        if array is not None and array.size <= 12
+        f"    {slot.label} = {np.round(array.astype(float), 4).tolist()}"
+        for slot, array in case.given.items()
+        if array.size <= 12
     ]

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from refimpl.core import LAYERS, Array, Case, Draw, Layer, option
-from refimpl.core.draw import draw_case
-from refimpl.core.options import options_of
+from refimpl.core.definition.options import options_of
+from refimpl.core.layer import draw_case
 from refimpl.core.usercode import load_layers
 
 from .catalogue import Exercise

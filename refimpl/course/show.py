@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from refimpl.core import Array, Layer
-from refimpl.core.functions import Function, with_helpers
+from refimpl.core.definition.functions import Function, with_helpers
 from refimpl.core.names import find_name
 from refimpl.figures import heatmap
 from refimpl.figures.heatmaps import Spec

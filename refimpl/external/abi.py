@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from refimpl.core import Array, InputError, RefimplError, Shape
-from refimpl.core.device import on_gpu
+from refimpl.core.arrays.device import on_gpu
 
 VERSION = 1
 MAX_AXES = 16

@@ -13,10 +13,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from refimpl.core import Array, Layer, OptionError, Size, pair
+from refimpl.core import Array, Layer, OptionError, Size, pair, slots_of
 from refimpl.core.arrays import widest
-from refimpl.core.inputs import spread
-from refimpl.core.options import as_text, options_of
+from refimpl.core.definition.options import as_text, options_of
 
 from . import abi
 from .abi import LibraryError
@@ -146,7 +145,7 @@ def _request(
     arrays: list[Array] = [*layer.prepare(inputs)[0], *[None] * (len(declared) - len(inputs))]
     kinds = [
         None if array is None else each.kind
-        for array, (_, each) in zip(arrays, spread(declared, len(arrays)), strict=True)
+        for array, each in zip(arrays, slots_of(layer, len(arrays)).inputs, strict=True)
     ]
     real = [kind in ("float", "statistic") for kind in kinds]
     dtype = widest(array for array, keep in zip(arrays, real, strict=True) if keep)

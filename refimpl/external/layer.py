@@ -1,6 +1,5 @@
 """LibProcess: a shared library as a `Layer`."""
 
-import inspect
 import os
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -8,10 +7,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from refimpl.core import Array, Layer, OptionError, Plan, option
+from refimpl.core import Array, Layer, OptionError, Plan, Slots, option, slots_of
 from refimpl.core.arrays import DType, is_float, widest
-from refimpl.core.functions import Function
-from refimpl.core.inputs import spread
+from refimpl.core.definition.slots import in_order
 
 from . import abi
 from .library import Interface, LibraryLayer
@@ -46,48 +44,41 @@ class LibProcess(Layer):
         """A copy has a state of its own in the library."""
         return self._general, tuple(self.options.values())
 
-    def _plan(self, given: Mapping[str, Any]) -> Plan:
-        inputs = self._flat(given)
-        described = spread(self.declared_inputs(), len(inputs))
-        real = [each.kind in ("float", "statistic") for _, each in described]
-        dtype = self._dtype([array for array, keep in zip(inputs, real, strict=True) if keep])
-        shown = [
-            None if array is None
-            else np.broadcast_to(dtype.type(0), array.shape) if keep  # only the shape is read
-            else _dense(array, dtype)
-            for array, keep in zip(inputs, real, strict=True)
-        ]  # fmt: skip
+    def _plan(self, **given: Any) -> Plan:
+        slots = self._slots(given)
+        inputs = dict(zip(slots.inputs, in_order(slots.inputs, given), strict=True))
+        dtype = self._dtype([array for slot, array in inputs.items() if slot.is_real])
+        shown = [_blank(a, dtype) if s.is_real else _dense(a, dtype) for s, a in inputs.items()]
         planned = dict(zip(self.outputs, self._library.output_shapes(shown, dtype), strict=True))
         return Plan(
             {name: shape for name, (shape, _) in planned.items()},
-            {"_planned": (dtype, list(planned.values()))},
+            {"_planned": (slots, dtype, list(planned.values()))},
             integers=[name for name, (_, kind) in planned.items() if kind == np.int64],
         )
 
-    def _forward(self, given: Mapping[str, Any]) -> list[Array]:
-        dtype, planned = given["_planned"]
-        outputs = [given.get("xp", np).zeros(shape, kind) for shape, kind in planned]
-        self._library.forward([_dense(array, dtype) for array in self._flat(given)], outputs)
+    def _forward(self, **given: Any) -> list[Array]:
+        slots, dtype, planned = given["_planned"]
+        outputs = [given["xp"].zeros(shape, kind) for shape, kind in planned]
+        self._library.forward([_dense(a, dtype) for a in in_order(slots.inputs, given)], outputs)
         return outputs
 
-    def _backward(self, given: Mapping[str, Any]) -> list[Array | None]:
-        dtype, _ = given["_planned"]
-        inputs = [_dense(array, dtype) for array in self._flat(given)]
-        outputs, upstream = (
-            [_dense(given[prefix + name], dtype) for name in self.outputs] for prefix in ("", "d")
+    def _backward(self, **given: Any) -> list[Array | None]:
+        slots, dtype, _ = given["_planned"]
+        inputs, outputs, upstream = (
+            [_dense(array, dtype) for array in in_order(group, given)]
+            for group in (slots.inputs, slots.outputs, slots.grad_outputs)
         )
+        wanted = in_order(slots.grad_inputs, given, flags=True)
         gradients = [
-            given.get("xp", np).zeros(array.shape, dtype) if wanted else None
-            for array, wanted in zip(inputs, self._flat(given, "need_d"), strict=True)
+            given["xp"].zeros(array.shape, dtype) if want else None
+            for array, want in zip(inputs, wanted, strict=True)
         ]
         self._library.backward(inputs, outputs, upstream, gradients)
         return gradients
 
-    def _flat(self, given: Mapping[str, Any], prefix: str = "") -> list[Any]:
-        """One item for each input, in order."""
-        declared = self.declared_inputs()
-        items = [given[prefix + each.name] for each in declared]
-        return [*items[:-1], *items[-1]] if declared[-1].many else items
+    def _slots(self, given: Mapping[str, Any]) -> Slots:
+        *others, last = self.declared_inputs()
+        return slots_of(self, len(others) + (len(given[last.name]) if last.many else 1))
 
     def _dtype(self, reals: Sequence[Array | None]) -> DType:
         """That of the inputs if the library has it, and otherwise the library's widest."""
@@ -96,6 +87,11 @@ class LibProcess(Layer):
         dtype = widest(array for array in reals if array is not None)
         supported = self._library.interface.dtypes
         return dtype if dtype.name in supported else np.dtype(supported[0])
+
+
+def _blank(array: Array | None, dtype: DType) -> Array:
+    """For where only the shape is read."""
+    return None if array is None else np.broadcast_to(dtype.type(0), array.shape)
 
 
 def _dense(array: Array | None, dtype: DType) -> Array:
@@ -108,34 +104,17 @@ def _dense(array: Array | None, dtype: DType) -> Array:
 @cache
 def _specialise(general: type[LibProcess], interface: Interface) -> type[LibProcess]:
     """The subclass that has a library's inputs, outputs and passes."""
-    inputs = [each.name for each in interface.inputs]
-    outputs = ["output"] + [f"output{i}" for i in range(1, interface.outputs)]
-    forward = [*inputs, "_planned"]
-    backward = [*forward, *outputs, *(f"d{name}" for name in outputs)]
-    backward += [f"need_d{name}" for name in inputs]
     members = {
         "inputs": interface.inputs,
-        "outputs": tuple(outputs),
-        "plan": _asking(general._plan, inputs),
-        "forward_vectorized": _asking(general._forward, forward),
+        "outputs": ("output", *(f"output{i}" for i in range(1, interface.outputs))),
+        "plan": general._plan,
+        "forward_vectorized": general._forward,
     }
     if "backward" in interface.optional:
-        members["backward_vectorized"] = _asking(general._backward, backward)
+        members["backward_vectorized"] = general._backward
     if "forward_gpu" in interface.optional:
-        members["forward_gpu"] = _asking(general._forward, [*forward, "xp"])
+        members["forward_gpu"] = general._forward
     if "backward_gpu" in interface.optional:
-        members["backward_gpu"] = _asking(general._backward, [*backward, "xp"])
+        members["backward_gpu"] = general._backward
     same = {"__doc__": general.__doc__, "__module__": general.__module__, "_general": general}
     return type(general.__name__, (general,), members | same)
-
-
-def _asking(method: Function, names: Sequence[str]) -> Function:
-    """A function that asks for `names`, as a layer's functions do, and hands them to `method`."""
-
-    def call(self: LibProcess, **given: object) -> object:
-        return method(self, given)
-
-    asked = dict.fromkeys(("self", *names))  # a name with two meanings is Layer's to refuse
-    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-    vars(call)["__signature__"] = inspect.Signature([inspect.Parameter(n, kind) for n in asked])
-    return call

@@ -13,7 +13,7 @@ import numpy as np
 
 from refimpl.core import Array, Input, InputError, Shape
 from refimpl.core.arrays import DType, is_float
-from refimpl.core.device import cupy, on_gpu
+from refimpl.core.arrays.device import cupy, on_gpu
 
 from . import abi
 from .abi import LibraryError, UnsupportedError, describe, pack

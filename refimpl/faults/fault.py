@@ -5,9 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from refimpl.core import Array, Case, Draw, InputError, Layer
-from refimpl.core.backends import Direction
-from refimpl.core.draw import with_upstream
+from refimpl.core import Array, Case, Direction, Draw, InputError, Layer
+from refimpl.core.layer import with_upstream
 
 Inputs = Callable[[Draw], Sequence[Array | None]]
 

@@ -11,9 +11,8 @@ import numpy as np
 
 from refimpl.core import Array, FallbackWarning, InputError, Layer, RefimplError, Run
 from refimpl.core.arrays import as_real, is_float
-from refimpl.core.draw import generator
-from refimpl.core.functions import Function
-from refimpl.core.inputs import spread
+from refimpl.core.definition.draw import generator
+from refimpl.core.definition.functions import Function
 
 from .adapters.bridge import Bridge, argument_names, library_of, to_numpy
 from .adapters.jax import JaxPasses
@@ -93,12 +92,12 @@ def check_layer(
         hint = f" Write {layer.__name__}()." if isinstance(layer, type) else ""
         raise InputError(f"check_layer needs a layer with its options, but got {layer!r}.{hint}")
     first = layer.forward(*_as_list(inputs), backend=backend)
-    described = spread(layer.declared_inputs(), len(first.inputs))
+    described = first.slots.inputs
     arrays = [
         a.astype(np.float64)
         if a is not None and each.kind == "float" and not is_float(a.dtype)
         else a
-        for a, (_, each) in zip(to_numpy(first.inputs), described, strict=True)
+        for a, each in zip(to_numpy(first.inputs), described, strict=True)
     ]
     latest: list[Run] = [first]
 
@@ -109,7 +108,7 @@ def check_layer(
     def backward(upstream: tuple[Array, ...], *_: Array) -> tuple[Array | None, ...]:
         return latest[0].backward(*upstream)  # the checker always runs forward just before
 
-    names = [name for name, _ in described]
+    names = [slot.label for slot in described]
     asked = first.requested_backend
     fell_back = {first.backend, first.backward_backend} != {asked}
     # The filters belong to all threads, so they are touched only when a warning is sure to come.

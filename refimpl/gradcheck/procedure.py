@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from refimpl.core import Array
-from refimpl.core.functions import Function
+from refimpl.core.definition.functions import Function
 
 from . import retests
 from .judging import judge

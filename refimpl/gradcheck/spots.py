@@ -9,7 +9,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from refimpl.core import Case
-from refimpl.core.inputs import spread
 
 from .along import Along
 from .precision import typical
@@ -22,14 +21,16 @@ _TOLERANCE = 1e-5  # of the size of its gradient
 
 def spot_check(case: Case, positions: Sequence[int], backend: str, seed: int) -> Report | None:
     """A pass for these inputs, or None if some element is in doubt."""
-    names = spread(case.layer.declared_inputs(), len(case.inputs))
+    slots = case.slots.inputs
     reports = []
     for position in positions:
         with np.errstate(all="ignore"):
             reason = _agreement(case, position, backend, np.random.default_rng(seed))
         if reason is None:
             return None
-        reports.append(GradientReport(position, names[position][0], "pass", reason, sampled=True))
+        reports.append(
+            GradientReport(position, slots[position].label, "pass", reason, sampled=True)
+        )
     return Report(tuple(reports), ("the case is large, so only a few elements were nudged",))
 
 

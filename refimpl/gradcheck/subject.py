@@ -15,8 +15,8 @@ import numpy as np
 
 from refimpl.core import Array, DefinitionError, InputError, Shape
 from refimpl.core.arrays import FLOAT64, as_real, is_float
+from refimpl.core.definition.functions import Function
 from refimpl.core.errors import GradientShapeError
-from refimpl.core.functions import Function
 
 
 class Misshapen(Exception):

@@ -5,7 +5,7 @@ from pathlib import Path
 from types import ModuleType
 
 from refimpl.core import Array, Shape
-from refimpl.core.cuda import BLOCK, Kernels, team_for
+from refimpl.core.running.cuda import BLOCK, Kernels, team_for
 
 from .windows import Windows
 

@@ -1,6 +1,6 @@
 // A few channels with many values each would leave most of a GPU idle. So each channel of a
 // (samples, channels, positions) array is cut into slices, and a team takes one slice.
-#include "../core/cuda.cuh"
+#include "../core/running/cuda.cuh"
 
 struct Slices {
   Length channels, positions, values, span;  // a channel has `values`, and a slice `span` of them

@@ -1,5 +1,5 @@
 // What softmax and cross entropy share: a team on one line of (samples, classes, positions).
-#include "../core/cuda.cuh"
+#include "../core/running/cuda.cuh"
 
 // Class c of the line lies at first + c * positions.
 __device__ inline Index first_of(Index line, Index classes, Length positions) {

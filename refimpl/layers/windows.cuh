@@ -1,5 +1,5 @@
 // Sliding windows, for the kernels of convolution and pooling. launching.py fills these structs.
-#include "../core/cuda.cuh"
+#include "../core/running/cuda.cuh"
 
 struct Range {
   Index begin, end;

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from refimpl.core import Array, Shape
-from refimpl.core.device import metered, on_gpu, to_gpu, to_host
+from refimpl.core.arrays.device import metered, on_gpu, to_gpu, to_host
 
 
 @dataclass(frozen=True)

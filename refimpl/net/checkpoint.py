@@ -10,8 +10,8 @@ import numpy as np
 
 from refimpl.core import LAYERS, Array, Layer, RefimplError
 from refimpl.core.arrays import as_real
-from refimpl.core.case import json_options
-from refimpl.core.device import to_host
+from refimpl.core.arrays.device import to_host
+from refimpl.core.casefile import json_options
 from refimpl.core.errors import about
 from refimpl.core.files import write_whole
 

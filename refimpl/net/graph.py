@@ -5,9 +5,7 @@ import heapq
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from refimpl.core import Layer
-from refimpl.core.inputs import spread
-from refimpl.layers import Dropout
+from refimpl.core import Layer, slots_of
 
 from .errors import GraphError
 
@@ -33,12 +31,13 @@ class Node:
     @property
     def kinds(self) -> list[str]:
         """Of each input. Only the kind "float" has a gradient."""
-        return [each.kind for _, each in spread(self.layer.declared_inputs(), len(self.inputs))]
+        return [slot.kind for slot in slots_of(self.layer, len(self.inputs)).inputs]
 
     @property
-    def lacks_mask(self) -> bool:
-        """Whether it is a Dropout whose mask the net must draw."""
-        return isinstance(self.layer, Dropout) and self.layer.training and len(self.reads) == 1
+    def dropped(self) -> float | None:
+        """If the net must draw the layer's mask: the share of it that is false."""
+        share = self.layer.declared_inputs()[-1].dropped
+        return share(self.layer) if share and len(self.reads) == 1 else None
 
     def runs_on(self, rank: int | None) -> bool:
         return rank is None or self.ranks is None or rank in self.ranks

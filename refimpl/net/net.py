@@ -10,9 +10,9 @@ import numpy as np
 
 from refimpl.core import Array, Layer
 from refimpl.core.arrays import as_real, is_float
-from refimpl.core.backends import current_mode
-from refimpl.core.draw import generator
+from refimpl.core.definition.draw import generator
 from refimpl.core.names import unknown_name
+from refimpl.core.running.backends import current_mode
 
 from .errors import GraphError
 from .graph import Node, in_order, leading_to
@@ -146,12 +146,10 @@ class Net:
 
     def _keep_mask(self, node: Node, run: NetRun, rank: int) -> Array | None:
         """For a Dropout that is given none. It depends on nothing that a restart would change."""
-        if not node.lacks_mask:
+        if node.dropped is None:
             return None
         rng = np.random.default_rng([self.seed, self.steps, zlib.crc32(node.name.encode()), rank])
-        return np.asarray(
-            rng.random(run.blobs[node.reads[0]].shape, np.float32) >= node.layer.options["p"]
-        )
+        return np.asarray(rng.random(run.blobs[node.reads[0]].shape, np.float32) >= node.dropped)
 
 
 def _for_evaluation(node: Node) -> Node:

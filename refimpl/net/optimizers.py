@@ -10,7 +10,7 @@ import numpy as np
 
 from refimpl.core import Array, OptionError
 from refimpl.core.arrays import FLOAT32, FLOAT64, convert
-from refimpl.core.device import on_gpu
+from refimpl.core.arrays.device import on_gpu
 
 from .errors import GraphError
 from .net import Net

@@ -15,7 +15,7 @@ import numpy as np
 
 from refimpl.core import Array, BackendError, Run
 from refimpl.core.arrays import FLOAT32, FLOAT64
-from refimpl.core.device import to_host
+from refimpl.core.arrays.device import to_host
 from refimpl.core.usercode import explain_error
 from refimpl.layers import Mean, SoftmaxCrossEntropy
 

@@ -8,12 +8,11 @@ import numpy as np
 
 from refimpl.core import Array, RefimplError, Run
 from refimpl.core.arrays import as_real, is_float
-from refimpl.core.backends import Mode, choose
-from refimpl.core.device import metered, on_gpu
+from refimpl.core.arrays.device import metered, on_gpu
+from refimpl.core.definition.plan import expect_shape
 from refimpl.core.errors import UnknownNameError, about
-from refimpl.core.inputs import spread
 from refimpl.core.names import unknown_name
-from refimpl.core.plan import expect_shape
+from refimpl.core.running.backends import Mode, choose
 
 from .blob import Blob, Copies
 from .errors import GraphError
@@ -81,10 +80,9 @@ class NetRun:
         self.blobs.update(zip(node.outputs, map(Blob, run.outputs), strict=True))
         self.blobs[node.name].count(copies)
         # A saved array that is named after an input is that input's new value.
-        described = spread(node.layer.declared_inputs(), len(node.inputs))
-        for blob, (name, each) in zip(node.inputs, described, strict=True):
-            if each.kind == "statistic" and name in run.saved and blob and blob in self._free:
-                self.statistics[blob] = run.saved[name]
+        for blob, slot in zip(node.inputs, run.slots.inputs, strict=True):
+            if slot.kind == "statistic" and slot.label in run.saved and blob and blob in self._free:
+                self.statistics[blob] = run.saved[slot.label]
 
     def backward(
         self, seeds: Mapping[str, object] | None = None, wrt: Iterable[str] = (),

@@ -21,7 +21,7 @@ def stand_in(shape: Sequence[int], dtype: Any) -> Array:
 
 
 def with_mask(node: Node, arrays: Sequence[Array | None]) -> Sequence[Array | None]:
-    return [arrays[0], stand_in(np.shape(arrays[0]), bool)] if node.lacks_mask else arrays  # type: ignore[arg-type]
+    return [arrays[0], stand_in(np.shape(arrays[0]), bool)] if node.dropped is not None else arrays  # type: ignore[arg-type]
 
 
 def planned_outputs(node: Node, arrays: Sequence[Array | None]) -> dict[str, Array]:

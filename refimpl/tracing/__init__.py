@@ -4,7 +4,7 @@ Only `explain` is public. The rest serves the web app and the conformance kit.
 
     estimate_work(case)                 # steps, without running the loops
     trace = Trace(case, most_steps)     # both passes, once. LimitError comes before the work
-    trace.slots["grad_input.0"]         # Slot: name, label ("dx"), role, shape
+    trace.slots["grad_input.0"]         # Slot: name, label ("dx"), role
     trace.passes                        # ("forward", "backward"), less those with no loops
 
     cell = trace.explain("grad_input.0", (0, 1))    # an Explanation
@@ -24,8 +24,7 @@ on nodes.py's numbers, and formulas.py writes the result out. For tolerances, bo
 on rounded.py's numbers.
 """
 
-from .calls import Slot
 from .explanation import Explanation, Place, Step, Term
 from .trace import Trace, estimate_work, explain
 
-__all__ = ["Explanation", "Place", "Slot", "Step", "Term", "Trace", "estimate_work", "explain"]
+__all__ = ["Explanation", "Place", "Step", "Term", "Trace", "estimate_work", "explain"]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from refimpl.core import Array, Shape
+from refimpl.core import Array, Shape, Slot
 from refimpl.layers import scalars
 
 from .arithmetic import MARGIN, STORED_ADDITIONS, Arithmetic
@@ -27,8 +27,8 @@ class Bound:
 
 def trace_bounds(
     calls: Calls, arithmetic: Arithmetic, input_error: Callable[[Array], Array]
-) -> dict[str, Bound]:
-    """The bound of each output and gradient, under its name in a case file.
+) -> dict[Slot, Bound]:
+    """The bound of each output and gradient.
 
     Raises TypeError, or the like, if the loops hand a number to a function that is not known here.
     """
@@ -40,18 +40,18 @@ def trace_bounds(
     # equal peaks. Taking them all the other way shows which cells jump. That has to
     # stop somewhere, or `while error > 1e-12` would never end.
     contrary = Rounding(arithmetic, flips=4 * rounding.doubts)
-    for name, other in _run(calls, contrary, input_error).items():
-        value, allowed = bounds[name].value, bounds[name].allowed
+    for slot, other in _run(calls, contrary, input_error).items():
+        value, allowed = bounds[slot].value, bounds[slot].allowed
         same = (other.value == value) | (np.isnan(other.value) & np.isnan(value))
         with np.errstate(invalid="ignore"):
             moved = np.where(same, 0, abs(other.value - value))
-        bounds[name] = Bound(value, np.where(moved <= allowed, allowed + moved, np.inf))
+        bounds[slot] = Bound(value, np.where(moved <= allowed, allowed + moved, np.inf))
     return bounds
 
 
 def _run(
     calls: Calls, rounding: Rounding, input_error: Callable[[Array], Array]
-) -> dict[str, Bound]:
+) -> dict[Slot, Bound]:
     zero = Rounded(rounding, 0.0, 0.0)
 
     def zeros(shape: Any, dtype: Any = float) -> Array:
@@ -74,11 +74,11 @@ def _run(
         rounding.stored_additions = STORED_ADDITIONS[direction]
         with np.errstate(all="ignore"):
             clone(call.function)(**calls.arguments(direction, arrays, wrap))
-        for label, slot in calls.slots.items():
+        for slot, like in calls.like.items():
             if slot.is_result and slot.direction == direction:
-                cells = arrays[label] if label in arrays else zeros(slot.shape)
-                bounds[slot.name] = _close(cells.reshape(-1), slot.shape)
-    return {name: bound for name, bound in bounds.items() if not name.startswith("saved")}
+                cells = arrays[slot.label] if slot.label in arrays else zeros(like.shape)
+                bounds[slot] = _close(cells.reshape(-1), like.shape)
+    return {slot: bound for slot, bound in bounds.items() if slot.role != "saved"}
 
 
 def _close(cells: Array, shape: Shape) -> Bound:

@@ -1,59 +1,45 @@
 """The calls that a case makes to its layer's loops, caught so that they can be replayed.
 
-A real run decides what the loops are given: views, constants, zeroed arrays. So we make one, with
-stand-ins for the loops that only note their arguments.
+A real run decides what the loops are given: views, constants, zeroed arrays. So we make one that
+notes each call, and does not carry it out.
 """
 
-import copy
-import functools
-import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from refimpl.core import Array, Case, Layer, Run, Shape
-from refimpl.core.arrays import DType
-from refimpl.core.backends import Direction
-from refimpl.core.functions import Function, parameters
-from refimpl.core.inputs import spread
-
-Role = Literal["input", "output", "saved", "grad_output", "grad_input"]
-
-
-@dataclass(frozen=True)
-class Slot:
-    """One array of a case."""
-
-    name: str  # as in a case file, or "saved.NAME"
-    label: str  # as in the loops: "weight", "dxs[1]"
-    role: Role
-    shape: Shape  # the real one. The loops may see another, with the cells in the same order
-    dtype: DType
-
-    @property
-    def is_result(self) -> bool:
-        return self.role not in ("input", "grad_output")
-
-    @property
-    def direction(self) -> Direction:
-        return "backward" if self.role.startswith("grad") else "forward"
+from refimpl.core import Array, Case, Direction, Run, Slot
+from refimpl.core.definition.functions import Function
+from refimpl.core.definition.slots import present
+from refimpl.core.errors import about
+from refimpl.core.running.backends import Mode, Version
+from refimpl.core.running.binding import Binding
 
 
 @dataclass(frozen=True)
 class Call:
     function: Function
-    arguments: Mapping[str, Any]
+    binding: Binding
 
 
 @dataclass(frozen=True)
 class Calls:
-    """The passes of a case that have loops, and the arrays of the case, by label."""
+    """The passes of a case that have loops, and an array like each of the case's own.
+
+    The loops may see an array in another shape, with the cells in the same order.
+    """
 
     passes: Mapping[Direction, Call]
-    slots: Mapping[str, Slot]
+    like: Mapping[Slot, Array]
     differentiable: bool  # whether the case has a backward pass at all
+
+    @cached_property
+    def slots(self) -> dict[str, Slot]:
+        """By label."""
+        return {slot.label: slot for slot in self.like}
 
     def is_filled(self, label: str) -> bool:
         """Whether loops fill this array. What a vectorized forward saved is given to them."""
@@ -68,80 +54,43 @@ class Calls:
         `arrays` collects those, so that backward is given what forward filled.
         """
 
-        def swap(label: str, value: Any) -> Any:
-            if isinstance(value, tuple) and value and isinstance(value[0], np.ndarray):
-                return tuple(swap(f"{label}[{i}]", part) for i, part in enumerate(value))
-            if not isinstance(value, np.ndarray):
-                return value
+        def swap(label: str, array: Array) -> Any:
             if label not in arrays:
-                arrays[label] = wrap(label, value)
+                arrays[label] = wrap(label, array)
             return arrays[label]
 
-        return {name: swap(name, value) for name, value in self.passes[direction].arguments.items()}
+        function, binding = self.passes[direction].function, self.passes[direction].binding
+        given = {slot: swap(slot.label, a) for slot, a in binding.read_by(function).items()}
+        return {
+            name: swap(name, value) if _is_table(name, value, binding) else value
+            for name, value in binding.extended(given).arguments(function).items()
+        }
+
+
+def _is_table(name: str, value: object, binding: Binding) -> bool:
+    return name in binding.constants and isinstance(value, np.ndarray)
 
 
 def catch_calls(case: Case) -> Calls:
     """What the loops would be given. No loop runs."""
     layer = case.layer
     passes: dict[Direction, Call] = {}
-    listener = copy.copy(layer)
-    object.__setattr__(listener, "__class__", _listening(layer.__class__))  # type: ignore[arg-type]
-    vars(listener).update(_heard=passes, _original=layer)
-    run = listener.forward(*case.inputs, backend="loops", strict=False)
+
+    def note(version: Version, binding: Binding) -> None:
+        passes[version.direction] = Call(version.function, binding)
+
+    with about(layer.name):
+        run = Run(layer, *layer.prepare(case.inputs), Mode("loops"), note)
     upstream = upstream_of(case, run)
     gradients = run.backward(*upstream) if upstream and layer.backward_loops else ()
-
-    inputs = [label for label, _ in spread(layer.declared_inputs(), len(run.inputs))]
-    groups: list[tuple[Role, list[str], Any]] = [
-        ("input", inputs, run.inputs),
-        ("output", list(layer.outputs), run.outputs),
-        ("grad_output", [f"d{name}" for name in layer.outputs], run.outputs if upstream else ()),
-        ("grad_input", [f"d{name}" for name in inputs], gradients),
-    ]
-    slots = [
-        Slot(f"{role}.{i}", label, role, array.shape, array.dtype)
-        for role, labels, arrays in groups
-        for i, (label, array) in enumerate(zip(labels, arrays, strict=False))
-        if array is not None
-    ]
-    for name, array in run.saved.items():
-        renewed = any(name == each.name for each in layer.declared_inputs())
-        slots.append(
-            Slot(f"saved.{name}", "new_" * renewed + name, "saved", array.shape, array.dtype)
-        )
-    return Calls(passes, {slot.label: slot for slot in slots}, bool(upstream))
+    like = present(run.slots.inputs, run.inputs) | present(run.slots.outputs, run.outputs)
+    like |= present(run.slots.grad_outputs, run.outputs if upstream else ())
+    like |= present(run.slots.grad_inputs, gradients) | run.results
+    return Calls(passes, like, bool(upstream))
 
 
 def upstream_of(case: Case, run: Run) -> tuple[Array | None, ...]:
     """The arguments of backward, or () if the case has no backward pass."""
-    indices = any(output.dtype.kind == "i" for output in run.outputs)
-    if indices or not run.backward_backend or not case.grad_outputs:
+    if not run.differentiable or not case.grad_outputs:
         return ()
     return (*case.grad_outputs, *[None] * (len(run.outputs) - len(case.grad_outputs)))
-
-
-@functools.cache
-def _listening(cls: type[Layer]) -> type[Layer]:
-    directions: tuple[Direction, ...] = ("forward", "backward")
-    stand_ins = {
-        f"{direction}_loops": _stand_in(direction, function)
-        for direction in directions
-        if (function := getattr(cls, f"{direction}_loops"))
-    }
-    return type(cls.__name__, (cls,), stand_ins)
-
-
-def _stand_in(direction: Direction, function: Function) -> Function:
-    asked = parameters(function)
-
-    @functools.wraps(function)
-    def listen(self: Any, **arguments: Any) -> None:
-        if "self" in asked:
-            arguments["self"] = self._original
-        self._heard[direction] = Call(function, arguments)
-
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    listed = {"self": inspect.Parameter("self", keyword), **asked}.values()
-    signature = inspect.Signature([each.replace(kind=keyword) for each in listed])
-    listen.__signature__ = signature  # type: ignore[attr-defined]
-    return listen

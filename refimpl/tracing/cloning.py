@@ -3,12 +3,12 @@
 import builtins
 import math
 from collections.abc import Mapping
-from types import FunctionType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from refimpl.core.functions import Function, global_names, helpers
+from refimpl.core.definition.functions import Function, clone, global_names, helpers, rebind
 
 
 class Cloner:
@@ -24,13 +24,8 @@ class Cloner:
         if id(function) in self._swaps:
             known: Function = self._swaps[id(function)]
             return known
-        scope = dict(function.__globals__)
-        clone = FunctionType(
-            function.__code__, scope, argdefs=function.__defaults__, closure=function.__closure__
-        )
-        clone.__kwdefaults__ = function.__kwdefaults__
-        self._swaps[id(function)] = clone
-        names = global_names(function.__code__)
+        copy = self._swaps[id(function)] = clone(function, dict.fromkeys(helpers(function)))
+        scope, names = copy.__globals__, global_names(function.__code__)
         for name in names:
             found = scope.get(name, vars(builtins).get(name))
             if found is math or found is np:
@@ -38,8 +33,9 @@ class Cloner:
                 scope[name] = SimpleNamespace(**{n: self._swap(f) for n, f in used.items()})
             elif found is not None:
                 scope[name] = self._swap(found)
-        scope.update({name: self(helper) for name, helper in helpers(function).items()})
-        return clone
+        # Only now, since a helper may call this very function.
+        rebind(copy, {name: self(helper) for name, helper in helpers(function).items()})
+        return copy
 
     def _swap(self, original: object) -> object:
         return self._swaps.get(id(original), original)

@@ -2,12 +2,12 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from .recording import Store
+from refimpl.core import Array, Shape, Slot
 
 Line: TypeAlias = tuple[str, int]  # a file, and a line number in it
 Conditions: TypeAlias = tuple["Condition", ...]
@@ -190,3 +190,21 @@ class Cell(Node):
     line: Line | None
     position: int
     store: "Store"
+
+
+@dataclass(eq=False)
+class Store:
+    """The memory of one array. Scratch arrays have no slot."""
+
+    label: str
+    shape: Shape
+    initial: Array  # flat
+    slot: Slot | None
+    cells: dict[int, Cell] = field(default_factory=dict)  # the latest of each position
+
+    def index(self, position: int) -> tuple[int, ...]:
+        index = []
+        for length in reversed(self.shape):
+            position, along = divmod(position, length)
+            index.append(along)
+        return tuple(reversed(index))

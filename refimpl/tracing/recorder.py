@@ -9,35 +9,30 @@ from typing import Any
 
 import numpy as np
 
-from refimpl.core import Array, DefinitionError, LimitError
-from refimpl.core.backends import Direction
-from refimpl.core.functions import Function
+from refimpl.core import Array, DefinitionError, Direction
+from refimpl.core.definition.functions import Function
 from refimpl.core.usercode import explain_error
 
 from .calls import Calls
 from .cloning import Cloner
-from .nodes import NUMBERS, Cell, Conditions, Line, Local, Node, Notes, Operation
-from .recording import Recorded, Store, apply, apply_ufunc, is_traced, plain
+from .nodes import NUMBERS, Cell, Line, Node, Operation, Store
+from .recording import Recorded, apply, apply_ufunc, is_traced, plain
 from .rewriting import RECORDER, rewritten
+from .tape import Tape
 
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy"}
 _MAKERS = (np.zeros, np.empty, np.ones, np.full, np.zeros_like, np.empty_like, np.ones_like)
 _MATH = tuple(f for f in vars(math).values() if callable(f) and f not in (math.prod, math.fsum))
 
 
-class Recorder:
-    """Runs passes, and keeps `stores`: the cells of each array, with all that led to them.
-
-    With `only`, a label and a position, the other cells of the case keep their values alone.
-    """
+class Recorder(Tape):
+    """Runs passes, and keeps `stores`: the cells of each array, with all that led to them."""
 
     def __init__(self, calls: Calls, most_visits: int, only: tuple[str, int] | None = None) -> None:
-        self.notes = Notes()
+        super().__init__(most_visits, only)
         self.stores: dict[str, Store] = {}
-        self.writes: list[Cell] = []
-        self._calls, self._only, self._visits_left = calls, only, most_visits
+        self._calls = calls
         self._arrays: dict[str, Any] = {}
-        self._guards: list[Conditions] = [()]  # those of the branches that we are in
         self._taken = False
         self._resolved: dict[Any, Any] = {
             **{f: partial(self._math, f) for f in _MATH},
@@ -54,10 +49,10 @@ class Recorder:
             if isinstance(array, np.ndarray):  # what forward left, if it was not recorded
                 self._arrays[label] = self._wrap(label, array)
         arguments = self._calls.arguments(direction, self._arrays, self._wrap)
-        for name, value in arguments.items():
-            arguments[name] = self.label_float(value, name)
-            if self._only and name.startswith("need_d") and value is True:
-                arguments[name] = name == f"need_{self._only[0]}"
+        arguments = {name: self.label_float(value, name) for name, value in arguments.items()}
+        for slot in self._calls.like:
+            if self._only and arguments.get(slot.flag) is True:  # spare the other gradients
+                arguments[slot.flag] = slot.label == self._only[0]
         try:
             with np.errstate(all="ignore"):
                 self.resolve(self._calls.passes[direction].function)(**arguments)
@@ -79,41 +74,15 @@ class Recorder:
 
     def _wrap(self, label: str, array: Array) -> Any:
         slot = self._calls.slots.get(label)
-        if slot and math.prod(slot.shape) == array.size:
-            store = self.stores[label] = Store(label, slot.shape, array.ravel(), slot)
+        if slot and self._calls.like[slot].size == array.size:
+            store = self.stores[label] = Store(
+                label, self._calls.like[slot].shape, array.ravel(), slot
+            )
         elif array.dtype.kind == "f":  # a table of the plan, or a gradient that nobody gets
             store = Store(label, array.shape, array.ravel(), None)
         else:
             return array
         return Recorded(self, store, np.arange(array.size).reshape(array.shape))
-
-    # What recorded arrays ask.
-
-    def spend(self) -> None:
-        self._visits_left -= 1
-        if self._visits_left < 0:
-            raise LimitError("its loops do more work than can be traced. Try smaller inputs.")
-
-    def follows(self, store: Store, position: int) -> bool:
-        return self._only in (None, (store.label, position)) or store.slot is None
-
-    def conditions(self) -> Conditions:
-        """Those on which the present statement depends."""
-        return self._guards[-1] + self.notes.take() if self.notes.pending else self._guards[-1]
-
-    def pointers(self, indices: list[Node]) -> Conditions:
-        waiting = self.notes.take()
-        for index in indices:
-            if index.varies:
-                self.notes.add("index", True, index)
-        pointers = self.notes.take()
-        self.notes.pending += waiting
-        return pointers
-
-    def local(self, node: Node, name: str, line: Line | None, conditions: Conditions) -> Local:
-        local = Local(self.notes, node.value, (node,), name, node.varies)
-        local.line, local.conditions = line, conditions
-        return local
 
     # What rewritten functions call.
 

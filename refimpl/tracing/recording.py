@@ -2,19 +2,15 @@
 
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from refimpl.core import Array, Shape
+from refimpl.core import Array
 
-from .calls import Slot
-from .nodes import Cell, Conditions, Line, Local, Node, Operation
-
-if TYPE_CHECKING:
-    from .recorder import Recorder
+from .nodes import Cell, Conditions, Line, Local, Node, Operation, Store
+from .tape import Tape
 
 _VIEWS = ("reshape", "ravel", "transpose", "swapaxes", "squeeze")
 # These work on arrays of objects, through Python's operators.
@@ -22,29 +18,11 @@ _OPERATORS = (np.add, np.subtract, np.multiply, np.divide, np.power, np.negative
 _CHOICES = (np.matmul, np.greater, np.greater_equal, np.less, np.less_equal, np.equal, np.not_equal)
 
 
-@dataclass(eq=False)
-class Store:
-    """The memory of one array. Scratch arrays have no slot."""
-
-    label: str
-    shape: Shape
-    initial: Array  # flat
-    slot: Slot | None
-    cells: dict[int, Cell] = field(default_factory=dict)  # the latest of each position
-
-    def index(self, position: int) -> tuple[int, ...]:
-        index = []
-        for length in reversed(self.shape):
-            position, along = divmod(position, length)
-            index.append(along)
-        return tuple(reversed(index))
-
-
 class Recorded(NDArrayOperatorsMixin):
     """A view of a `Store`. Our own loops only index it, but a student's may slice and sum too."""
 
-    def __init__(self, recorder: "Recorder", store: Store, positions: Array) -> None:
-        self.recorder, self.store, self.positions = recorder, store, positions
+    def __init__(self, tape: Tape, store: Store, positions: Array) -> None:
+        self.tape, self.store, self.positions = tape, store, positions
         self.shape, self.ndim, self.size = positions.shape, positions.ndim, positions.size
         self.dtype = store.initial.dtype
 
@@ -57,9 +35,9 @@ class Recorded(NDArrayOperatorsMixin):
     def __getitem__(self, index: Any) -> Any:
         where, pointers = self._find(index)
         if type(where) is not int:
-            return Recorded(self.recorder, self.store, where)
+            return Recorded(self.tape, self.store, where)
         cell = self.cell(where)
-        return self.recorder.local(cell, "", None, pointers) if pointers else cell
+        return self.tape.local(cell, "", None, pointers) if pointers else cell
 
     def __setitem__(self, index: Any, value: Any) -> None:
         caller = sys._getframe(1)
@@ -67,7 +45,7 @@ class Recorded(NDArrayOperatorsMixin):
 
     def _assign(self, index: Any, value: Any, line: Line) -> None:
         where, pointers = self._find(index)
-        conditions = self.recorder.conditions() + pointers
+        conditions = self.tape.conditions() + pointers
         if type(where) is int:
             self._write(where, value, line, conditions)
             return
@@ -78,11 +56,11 @@ class Recorded(NDArrayOperatorsMixin):
 
     def _find(self, index: Any) -> tuple[Any, Conditions]:
         """One position or an array of them, and the numbers from other cells that led there."""
-        self.recorder.spend()
+        self.tape.spend()
         parts = index if type(index) is tuple else (index,)
         pointers: Conditions = ()
         if not all(map(int.__instancecheck__, parts)):
-            pointers = self.recorder.pointers([each for each in parts if isinstance(each, Node)])
+            pointers = self.tape.pointers([each for each in parts if isinstance(each, Node)])
             index = tuple(map(plain, parts))
         where = self.positions[index]
         return (where if type(where) is np.ndarray else int(where)), pointers
@@ -94,12 +72,12 @@ class Recorded(NDArrayOperatorsMixin):
         return cell
 
     def _write(self, position: int, value: Any, line: Line, conditions: Conditions) -> None:
-        node = self.recorder.notes.lift(value.item() if isinstance(value, Recorded) else value)
+        node = self.tape.notes.lift(value.item() if isinstance(value, Recorded) else value)
         if not self.store.initial.flags.writeable:
             raise ValueError("assignment destination is read-only")
         number = float(node.value) if self.dtype.kind == "f" else int(node.value)
-        if self.recorder.follows(self.store, position):
-            self.recorder.writes.append(self._put(position, number, (node,), line, conditions))
+        if self.tape.follows(self.store, position):
+            self.tape.writes.append(self._put(position, number, (node,), line, conditions))
         else:
             self._put(position, number, (), None, ())
 
@@ -108,7 +86,7 @@ class Recorded(NDArrayOperatorsMixin):
         conditions: Conditions,
     ) -> Cell:  # fmt: skip
         store = self.store
-        cell = store.cells[position] = Cell(self.recorder.notes, value, operands, "", True)
+        cell = store.cells[position] = Cell(self.tape.notes, value, operands, "", True)
         cell.store, cell.position, cell.line, cell.conditions = store, position, line, conditions
         return cell
 
@@ -132,7 +110,7 @@ class Recorded(NDArrayOperatorsMixin):
 
     def __getattr__(self, name: str) -> Any:
         def view(positions: Array) -> Recorded:
-            return Recorded(self.recorder, self.store, positions)
+            return Recorded(self.tape, self.store, positions)
 
         if name in _VIEWS:
             return lambda *args: view(getattr(self.positions, name)(*args))

@@ -10,26 +10,19 @@ import ast
 import dis
 import inspect
 from functools import cache
-from types import CellType, CodeType, FunctionType
+from types import CodeType, FunctionType
+
+from refimpl.core.definition.functions import Function, clone
 
 RECORDER = "_refimpl_recorder"
 _TAKEN = "_refimpl_taken"
 
 
-def rewritten(function: FunctionType, recorder: object) -> FunctionType | None:
+def rewritten(function: FunctionType, recorder: object) -> Function | None:
     """A copy of `function` that reports to `recorder`, or None if its source cannot be had."""
     floats = frozenset(n for n in function.__code__.co_names if _is_float(function, n))
     code = _rewrite(function.__code__, function.__code__.co_filename, floats)
-    if code is None:
-        return None
-    cells: dict[str, CellType] = dict(
-        zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-    )
-    scope = function.__globals__ | {RECORDER: recorder}
-    closure = tuple(cells[name] for name in code.co_freevars)
-    copy = FunctionType(code, scope, argdefs=function.__defaults__, closure=closure)
-    copy.__kwdefaults__ = function.__kwdefaults__
-    return copy
+    return code and clone(function, {RECORDER: recorder}, code)
 
 
 def _is_float(function: FunctionType, name: str) -> bool:

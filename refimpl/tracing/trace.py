@@ -1,6 +1,5 @@
 """The trace of a case, and the questions that it answers."""
 
-import math
 import operator
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,21 +12,22 @@ from refimpl.core import (
     Array,
     Case,
     DefinitionError,
+    Direction,
     InputError,
     LimitError,
     NoGradientError,
+    Slot,
     UnknownNameError,
 )
-from refimpl.core.backends import Direction
 from refimpl.core.errors import about
 
-from .calls import Calls, Slot, catch_calls
+from .calls import Calls, catch_calls
 from .explanation import Explanation, Place, Term
 from .formulas import explain_cell
 from .graph import Users
-from .nodes import Cell
+from .nodes import Cell, Store
 from .recorder import Recorder
-from .recording import Recorded, Store
+from .recording import Recorded
 from .work import estimate_steps
 
 MOST_STEPS = 100_000  # of a whole trace: a second or two, and some 100 MB
@@ -48,13 +48,13 @@ def explain(
     with about(_checked(case).layer.name):
         calls = catch_calls(case)
         slot = _find_result(case, calls, name)
-        position, direction = _position(slot, index), slot.direction
+        position, direction = _position(calls, slot, index), slot.direction
         _refuse_long(estimate_steps(calls)[direction], MOST_STEPS_FOR_A_CELL)
         recorder = Recorder(calls, _VISITS * MOST_STEPS_FOR_A_CELL, only=(slot.label, position))
         if direction == "backward" and "forward" in calls.passes:
             recorder.run_plainly("forward")
         recorder.run(direction)
-        return _explain(calls, _cell(recorder, slot, position), most)
+        return _explain(calls, _cell(calls, recorder, slot, position), most)
 
 
 def estimate_work(case: Case) -> int:
@@ -65,7 +65,8 @@ def estimate_work(case: Case) -> int:
 class Trace:
     """Both passes of a case, recorded once. It never changes, so threads may share it.
 
-    slots:  the arrays of the case by name, each with its label in the loops, role and shape.
+    slots:  the arrays of the case, by name.
+    shapes: theirs.
     passes: those that have loops, and so were traced.
     """
 
@@ -79,7 +80,8 @@ class Trace:
             _refuse_long(sum(estimate_steps(self._calls).values()), most_steps)
             self._recorder = Recorder(self._calls, _VISITS * most_steps)
             self._writes = {each: self._recorder.run(each) for each in self._calls.passes}
-        self.slots = {slot.name: slot for slot in self._calls.slots.values()}
+        self.slots = {slot.name: slot for slot in self._calls.like}
+        self.shapes = {slot.name: array.shape for slot, array in self._calls.like.items()}
         self.passes: tuple[Direction, ...] = tuple(self._writes)
 
     def explain(
@@ -88,7 +90,7 @@ class Trace:
         """As `refimpl.explain`."""
         with about(self._case.layer.name):
             slot = _find_result(self._case, self._calls, name)
-            cell = _cell(self._recorder, slot, _position(slot, index))
+            cell = _cell(self._calls, self._recorder, slot, _position(self._calls, slot, index))
         return _explain(self._calls, cell, most)
 
     def affects(self, name: str, index: Sequence[int], direct: bool = False) -> list[Place]:
@@ -98,7 +100,7 @@ class Trace:
         """
         with about(self._case.layer.name):
             slot = _find_slot(self._calls, name)
-            cell = _cell(self._recorder, slot, _position(slot, index))
+            cell = _cell(self._calls, self._recorder, slot, _position(self._calls, slot, index))
         return self._users.reached_from(cell, direct)
 
     def count_writes(self, direction: Direction) -> int:
@@ -127,7 +129,7 @@ class Trace:
         They are masked arrays, in which what has not been written yet is masked.
         """
         arrays = {
-            name: np.ma.masked_array(np.zeros(slot.shape), True)
+            name: np.ma.masked_array(np.zeros(self.shapes[name]), True)
             for name, slot in self.slots.items()
             if slot.is_result and slot.direction == direction
         }
@@ -179,7 +181,8 @@ def _find_slot(calls: Calls, name: str) -> Slot:
 
 
 def _find_result(case: Case, calls: Calls, name: str) -> Slot:
-    if str(name).startswith("grad_input.") and "backward" not in calls.passes:
+    place = Slot.parse(str(name))
+    if place and place.role == "grad_input" and "backward" not in calls.passes:
         if not case.layer.backward_loops:
             raise _no_loops("backward")
         if not calls.differentiable:
@@ -193,36 +196,38 @@ def _find_result(case: Case, calls: Calls, name: str) -> Slot:
     return slot
 
 
-def _position(slot: Slot, index: Any) -> int:
+def _position(calls: Calls, slot: Slot, index: Any) -> int:
     """Where a cell lies in reading order. Negative indices count from the end."""
-    about_array = f"{slot.name} ({slot.label}) has shape {slot.shape}"
+    shape = calls.like[slot].shape
+    about_array = f"{slot.name} ({slot.label}) has shape {shape}"
     try:
         numbers = tuple(map(operator.index, index if np.iterable(index) else (index,)))
     except TypeError:
         raise InputError(f"an index is whole numbers, such as (0, 1), but is {index!r}.") from None
-    if len(numbers) != len(slot.shape):
+    if len(numbers) != len(shape):
         raise InputError(
-            f"{about_array}, so an index has {len(slot.shape)} numbers, but it is {numbers}."
+            f"{about_array}, so an index has {len(shape)} numbers, but it is {numbers}."
         )
-    if any(not -length <= i < length for i, length in zip(numbers, slot.shape, strict=True)):
+    if any(not -length <= i < length for i, length in zip(numbers, shape, strict=True)):
         raise InputError(f"{about_array}, so there is no cell {numbers}.")
-    return int(np.ravel_multi_index(numbers, slot.shape, mode="wrap")) if numbers else 0
+    return int(np.ravel_multi_index(numbers, shape, mode="wrap")) if numbers else 0
 
 
-def _cell(recorder: Recorder, slot: Slot, position: int) -> Cell:
+def _cell(calls: Calls, recorder: Recorder, slot: Slot, position: int) -> Cell:
     """The cell as the loops left it. One that they never touched is still 0."""
     store = recorder.stores.get(slot.label)
     if store and position in store.cells:
         return store.cells[position]
-    zeros = np.broadcast_to(np.zeros((), slot.dtype), math.prod(slot.shape))
-    return Recorded(recorder, Store(slot.label, slot.shape, zeros, slot), zeros).cell(position)
+    like = calls.like[slot]
+    zeros = np.broadcast_to(np.zeros((), like.dtype), like.size)
+    return Recorded(recorder, Store(slot.label, like.shape, zeros, slot), zeros).cell(position)
 
 
 def _explain(calls: Calls, cell: Cell, most: int | None) -> Explanation:
     """Its value is rounded as the layer's result is: once, at the end."""
     assert cell.store.slot
     with np.errstate(over="ignore"):
-        value = np.asarray(cell.value).astype(cell.store.slot.dtype).item()
+        value = np.asarray(cell.value).astype(calls.like[cell.store.slot].dtype).item()
     found = explain_cell(cell, value, most)
     if cell.operands:
         return found

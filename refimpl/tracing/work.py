@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from refimpl.core import Array
-from refimpl.core.backends import Direction
+from refimpl.core import Array, Direction
 
 from .calls import Calls
 from .cloning import Cloner
@@ -24,7 +23,7 @@ def estimate_steps(calls: Calls) -> dict[Direction, int]:
     # Sums are left unfinished, so a logarithm may meet 0. NumPy's functions do not mind.
     lenient = {math.log: np.log, math.sqrt: np.sqrt, math.exp: np.exp}
     clone = Cloner({range: meter.range, np.ndindex: meter.ndindex, **lenient})
-    cells = max((math.prod(slot.shape) for slot in calls.slots.values()), default=0)
+    cells = max((array.size for array in calls.like.values()), default=0)
 
     def scratch(label: str, array: Array) -> Array:
         return np.zeros(array.shape, array.dtype) if calls.is_filled(label) else array

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from refimpl.core import Array, InputError
-from refimpl.core.device import to_gpu
+from refimpl.core.arrays.device import to_gpu
 from refimpl.core.errors import about
 from refimpl.core.names import find_name
 from refimpl.data import fashion_mnist, idx_images

@@ -14,7 +14,7 @@ import torch.nn.functional as F
 
 from refimpl import layers as L
 from refimpl.bench.workloads import N, headline
-from refimpl.core import device
+from refimpl.core.arrays import device
 
 PEERS = {
     L.Conv2d: lambda layer, *inputs: F.conv2d(*inputs, **layer.options),

@@ -8,7 +8,7 @@ import pytest
 import refimpl
 from refimpl.conformance.cases import draw_trials
 from refimpl.conformance.recipes import dtype_of
-from refimpl.core.options import options_of
+from refimpl.core.definition.options import options_of
 from tests.conformance.backends import trials_of
 from tests.support.cases import kinds
 

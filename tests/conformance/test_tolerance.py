@@ -11,7 +11,7 @@ import refimpl
 from refimpl import Case, layers
 from refimpl.conformance import tolerance
 from refimpl.conformance.tolerance import expect
-from refimpl.core.draw import draw_case
+from refimpl.core.layer import draw_case
 from refimpl.tracing.calls import catch_calls
 from refimpl.tracing.cloning import Cloner
 from tests.layers.test_recordings import RECORDINGS
@@ -64,7 +64,7 @@ def loops_in_float32(case, ulps):
         narrow = lambda _, a: a.astype(F32 if a.dtype.kind == "f" else a.dtype)  # noqa: E731
         clone(call.function)(**calls.arguments(direction, arrays, narrow))
     return {
-        s.name: arrays[s.label].reshape(s.shape) for s in calls.slots.values() if s.label in arrays
+        s.name: arrays[s.label].reshape(a.shape) for s, a in calls.like.items() if s.label in arrays
     }
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import refimpl
 from refimpl import layers
-from refimpl.core.backends import choose
+from refimpl.core.running.backends import choose
 from tests.support import strict_cupy
 
 X = np.array([1.0, 2.0])

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from refimpl import layers as L
-from refimpl.core import chunks
+from refimpl.core.running import chunks
 from tests.support import strict_cupy
 
 ROWS = np.random.default_rng(0).standard_normal((64, 256)).astype(np.float32)

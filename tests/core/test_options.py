@@ -7,7 +7,7 @@ import pytest
 
 import refimpl
 from refimpl import layers
-from refimpl.core.options import as_text
+from refimpl.core.definition.options import as_text
 
 
 def test_a_layer_is_a_frozen_dataclass_of_options():
@@ -63,7 +63,7 @@ def test_letter_case_does_not_matter_in_typed_values():
 
 
 def test_every_sample_survives_being_written_and_typed_again(cls):
-    for option in refimpl.core.options.options_of(cls).values():
+    for option in refimpl.core.definition.options.options_of(cls).values():
         for value in option.candidates:
             assert option.check(option.parse(as_text(value))) == value
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import refimpl
-from refimpl.core import device
+from refimpl.core.arrays import device
 from tests.kernels.support import ROOMY
 from tests.support import strict_cupy
 

@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 import refimpl
-from refimpl.core import cuda
+from refimpl.core.running import cuda
 from refimpl.layers import launching
 from refimpl.layers.convolution import gpu as convolution
 from refimpl.layers.sequence import gpu as sequence

@@ -1,8 +1,8 @@
 from pathlib import Path
 
 import refimpl
-from refimpl.core.functions import arguments
-from refimpl.core.inputs import by_name
+from refimpl.core.definition.base import named_inputs
+from refimpl.core.definition.functions import arguments
 from tests.support import strict_cupy
 
 PACKAGE = Path(refimpl.__file__).parent
@@ -20,7 +20,7 @@ def run_kernels(xp, layer, inputs, upstream, needs):
     `upstream` makes dy from y. It gives y, and the gradients of the inputs named in `needs`.
     """
     cls, (arrays, plan) = type(layer), layer.prepare(inputs)
-    given = by_name(cls.declared_inputs(), arrays)
+    given = named_inputs(layer, arrays)
     on_device = {name: None if a is None else xp.asarray(a) for name, a in given.items()}
     offered = {"xp": xp, **on_device, **layer.options, **plan.constants}
     offered |= {f"need_d{name}": name in needs for name in given}

@@ -10,7 +10,7 @@ import pytest
 from cupy._core.core import compile_with_cache
 from cupy.cuda import compiler
 
-from refimpl.core import cuda
+from refimpl.core.running import cuda
 from tests.kernels.emulator import HERE, kernel_names
 from tests.kernels.support import FILES, short
 

@@ -8,7 +8,7 @@ import pytest
 
 import refimpl
 from refimpl import layers as L
-from refimpl.core import cuda
+from refimpl.core.running import cuda
 from tests.kernels.emulator import KernelError
 from tests.kernels.support import FILES, PACKAGE
 from tests.support.cases import results

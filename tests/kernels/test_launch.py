@@ -1,11 +1,12 @@
-"""core/cuda.py refuses what CuPy would pass on, and its division is exact."""
+"""core/running/cuda.py refuses what CuPy would pass on, and its division is exact."""
 
 import numpy as np
 import pytest
 
 import refimpl
 from refimpl import layers as L
-from refimpl.core import DefinitionError, LimitError, cuda
+from refimpl.core import DefinitionError, LimitError
+from refimpl.core.running import cuda
 from refimpl.layers.activation.gpu import launch
 from tests.kernels.support import PACKAGE
 from tests.support import strict_cupy
@@ -57,7 +58,9 @@ def test_nothing_is_launched_for_an_empty_array(emulated, emulator):
 @pytest.mark.parametrize("bits", [32, 64])
 def test_dividing_by_a_length_is_exact(emulated, tmp_path, monkeypatch, bits):
     monkeypatch.setattr(cuda, "NARROW", 2**31 if bits == 32 else 0)
-    (tmp_path / "divide.cu").write_text(DIVIDE.format(header=PACKAGE / "core" / "cuda.cuh"))
+    (tmp_path / "divide.cu").write_text(
+        DIVIDE.format(header=PACKAGE / "core" / "running" / "cuda.cuh")
+    )
     rng, top = np.random.default_rng(0), 2 ** (bits - 1) - 1
     powers = [2**k + step for k in range(1, bits - 1) for step in (-1, 0, 1)]
     for divisor in [*powers, *(int(top ** rng.random()) for _ in range(100)), top]:

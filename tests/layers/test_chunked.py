@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from refimpl import Case
 from refimpl import layers as L
-from refimpl.core import chunks
+from refimpl.core.running import chunks
 from refimpl.layers import reductions
 from refimpl.layers.sequence import vectorized as sequence
 from tests.layers.test_edge_cases import CASES

@@ -13,7 +13,7 @@ from refimpl.conformance.adapters import jax as jax_adapter
 from refimpl.conformance.adapters import onnxruntime, pytorch
 from refimpl.conformance.cases import draw_trials
 from refimpl.conformance.running import examiner_of
-from refimpl.core.strides import with_strides
+from refimpl.core.arrays.strides import with_strides
 from tests.support import student
 from tests.support.cases import with_reals
 

@@ -7,8 +7,7 @@ from hypothesis import reject
 from hypothesis import strategies as st
 
 from refimpl import Draw, OptionError
-from refimpl.core.draw import draw_case
-from refimpl.core.inputs import spread
+from refimpl.core.layer import draw_case
 
 
 class HypothesisDraw(Draw):
@@ -33,7 +32,7 @@ def cases(draw, cls, **options):
 
 
 def kinds(case):
-    return [each.kind for _, each in spread(case.layer.declared_inputs(), len(case.inputs))]
+    return [slot.kind for slot in case.slots.inputs]
 
 
 def with_reals(case, change, changed=("float", "statistic"), upstream=True):

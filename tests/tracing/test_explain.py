@@ -24,7 +24,7 @@ def source(cell):
 def assert_traced_as_computed(case):
     trace = Trace(case)
     for name, array in results(case, "loops").items():
-        assert trace.slots[name].shape == array.shape
+        assert trace.shapes[name] == array.shape
         traced = [trace.explain(name, index, most=2).value for index in np.ndindex(array.shape)]
         np.testing.assert_array_equal(np.reshape(traced, array.shape), array, name)
 
@@ -58,7 +58,7 @@ def test_one_cell_alone_is_explained_as_in_the_whole_trace(cls):
     trace = Trace(case)
     for name, slot in trace.slots.items():
         if slot.is_result:
-            index = tuple(n // 2 for n in slot.shape)
+            index = tuple(n // 2 for n in trace.shapes[name])
             assert refimpl.explain(case, name, index) == trace.explain(name, index)
 
 
@@ -69,7 +69,7 @@ def test_each_formula_works_out_to_its_value(cls):
     for name, slot in trace.slots.items():
         if not slot.is_result:
             continue
-        for step in trace.explain(name, (-1,) * len(slot.shape), most=200).steps[:20]:
+        for step in trace.explain(name, (-1,) * len(trace.shapes[name]), most=200).steps[:20]:
             python = step.numbers.translate(
                 str.maketrans({"·": "*", "^": "**", "²": "**2", "³": "**3"})
             )
@@ -100,7 +100,9 @@ def test_a_change_moves_only_the_cells_that_it_is_said_to_affect(cls):
 @pytest.mark.parametrize("name", ["Conv2d", "MaxPool2d", "LayerNorm", "LSTM", "Attention"])
 def test_what_a_cell_affects_directly_is_what_reads_it(name):
     trace = Trace(refimpl.LAYERS[name].example())
-    places = [(name, i) for name, slot in trace.slots.items() for i in np.ndindex(slot.shape)]
+    places = [
+        (name, i) for name, slot in trace.slots.items() for i in np.ndindex(trace.shapes[name])
+    ]
     computed = [place for place in places if trace.slots[place[0]].is_result]
     reads = {(read, cell) for cell in computed for read in trace.explain(*cell, most=1).reads}
     fed = {(read, cell) for read in places for cell in trace.affects(*read, direct=True)}

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from refimpl.core.options import options_of
+from refimpl.core.definition.options import options_of
 from refimpl.course.catalogue import exercises
 from refimpl.course.marking import Marker
 from refimpl.course.running import Limits, mark_apart

@@ -192,7 +192,7 @@ def chain(operator, count, shape):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_model_is_refused_before_it_runs(content, message, client, monkeypatch):
-    monkeypatch.delattr("refimpl.core.run.run_vectorized")
+    monkeypatch.delattr("refimpl.core.running.run.run_vectorized")
     raw = content if isinstance(content, bytes) else content.SerializeToString()
     answer = client.post("/api/network/models", content=raw)
     assert (answer.status_code, message in answer.json()["detail"]) == (400, True), answer.text

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import refimpl
-from refimpl.core.options import as_text, options_of
+from refimpl.core.definition.options import as_text, options_of
 from refimpl.core.usercode import load_layers
 from refimpl.faults import FAULTS
 from tests.support import student

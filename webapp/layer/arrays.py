@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from refimpl import Input, Layer
+from refimpl import Case, Input, Layer
 from refimpl.core import Array, InputError
 from refimpl.core.arrays import is_float
-from refimpl.core.device import to_host
-from refimpl.core.inputs import spread
+from refimpl.core.arrays.device import to_host
 from refimpl.core.names import unknown_name
 
 Index = tuple[int, ...]
@@ -43,11 +42,10 @@ def given_arrays(
     layer: Layer, inputs: Sequence[Array | None], grad_outputs: Sequence[Array | None] = ()
 ) -> list[Shown]:
     """What a visitor may change: the inputs and the upstream gradients."""
-    described = spread(layer.declared_inputs(), len(inputs))
     shown = [
-        Shown(f"input.{i}", name, to_host(a), _axes(each, a.ndim), each.kind, each.heatmap)
-        for i, ((name, each), a) in enumerate(zip(described, inputs, strict=True))
-        if a is not None
+        Shown(slot.name, slot.label, to_host(a), _axes(each, a.ndim), each.kind, each.heatmap)
+        for slot, a in Case(layer, tuple(inputs)).given.items()
+        if (each := slot.input)
     ]
     starts = next((each.array for each in shown if each.axes == ("boundaries",)), None)
     if starts is not None and shown[0].array.shape[:1] == tuple(starts[-1:]):

@@ -7,8 +7,8 @@ import numpy as np
 
 from refimpl import Case, Draw, Layer, data
 from refimpl.core import Array, LimitError, RefimplError
-from refimpl.core.backends import choose
-from refimpl.core.draw import draw_case
+from refimpl.core.layer import draw_case
+from refimpl.core.running.backends import choose
 from refimpl.net.check import halved
 
 from .. import limits

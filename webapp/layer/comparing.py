@@ -10,10 +10,10 @@ from refimpl import BACKENDS, Case, Layer, RefimplError
 from refimpl.conformance.tolerance import expect
 from refimpl.core import Array, NoGradientError
 from refimpl.core.arrays import widest
-from refimpl.core.backends import choose, require
-from refimpl.core.device import to_host
+from refimpl.core.arrays.device import to_host
 from refimpl.core.errors import GradientShapeError
 from refimpl.core.names import find_name
+from refimpl.core.running.backends import choose, require
 
 from .. import limits
 from .arrays import Shown, cell_name, difference, gaps_between, index_of_largest, largest

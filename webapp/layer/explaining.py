@@ -10,8 +10,7 @@ from markupsafe import Markup, escape
 from pydantic import BaseModel
 
 from refimpl import RefimplError, explain
-from refimpl.core import Array, InputError
-from refimpl.core.backends import Direction
+from refimpl.core import Array, Direction, InputError
 from refimpl.tracing import Explanation, Place, Trace, estimate_work
 
 from .. import limits

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from refimpl import Draw, Layer
 from refimpl.core import Array, LimitError, Shape
-from refimpl.core.functions import arguments
+from refimpl.core.definition.functions import arguments
 
 from .. import limits
 
@@ -48,7 +48,7 @@ def fit_inputs(
     def attempt(settings: Mapping[int, int]) -> _Attempt:
         draw = _Dials(seed, picture, limits.ELEMENTS, settings)
         method = type(layer).draw_inputs
-        inputs = method(**arguments(method, {"self": layer, "draw": draw}))  # type: ignore[arg-type]
+        inputs = method(**arguments(method, {"self": layer, "draw": draw}))
         return _Attempt(settings, draw.dials, list(inputs))
 
     def turned(start: _Attempt, dial: int, by: int) -> _Attempt:

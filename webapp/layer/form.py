@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from refimpl import BACKENDS, Layer
-from refimpl.core.options import as_text, options_of
+from refimpl.core.definition.options import as_text, options_of
 
 from .inspection import Inspection
 from .puzzles import faults_of

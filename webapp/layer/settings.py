@@ -6,9 +6,9 @@ from urllib.parse import quote
 
 from refimpl import Case, Layer
 from refimpl.core import Array, InputError, LimitError, OptionError
-from refimpl.core.backends import require
+from refimpl.core.definition.options import options_of
 from refimpl.core.names import find_name
-from refimpl.core.options import options_of
+from refimpl.core.running.backends import require
 from refimpl.data import GARMENTS, PHOTOGRAPHS
 from refimpl.faults import Fault
 

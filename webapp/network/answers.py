@@ -7,7 +7,6 @@ from pydantic import BaseModel
 
 from refimpl.core.names import find_name
 from refimpl.data import GARMENTS
-from refimpl.layers.activation.layer import Activation
 from refimpl.training.tasks import CLASSIFY, CLASSIFY_ROWS
 
 from .pictures import Picture, photograph_of, picture_of, saliency_of
@@ -108,8 +107,8 @@ def _sizes(name: str, numbers: Numbers) -> Sizes:
 def _detail(look: Look, found: Survey, name: str) -> Detail:
     run = look.run
     if not name:
-        activations = (node for node in run.nodes if isinstance(node.layer, Activation))
-        name = next(activations, run.nodes[0]).name
+        activations = (name for name, ran in run.layer_runs.items() if ran.plan.elementwise)
+        name = next(activations, run.nodes[0].name)
     name = find_name(name, found.blobs, "node")
     blob, numbers, ran = run.blobs[name], found.blobs[name], run.layer_runs.get(name)
     batched = blob.shape[:1] == (1,) or len(blob.shape) > 2

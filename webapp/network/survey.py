@@ -9,7 +9,6 @@ import numpy as np
 from refimpl import Layer, RefimplError, Run
 from refimpl.core import Array
 from refimpl.core.arrays import is_float
-from refimpl.layers.activation.layer import Activation
 from refimpl.net import NetRun
 from refimpl.training import MODELS, Recipe
 
@@ -88,7 +87,7 @@ def survey(run: NetRun, recipe: Recipe | None, samples: int) -> Survey:
 
 
 def _flat(run: Run) -> tuple[float | None, float | None]:
-    if not isinstance(run.layer, Activation) or not run.output.size:
+    if not run.plan.elementwise or not run.output.size:
         return None, None
     slopes = np.asarray(run.backward(np.ones_like(run.output))[0])
     flat = np.atleast_2d(np.abs(slopes) < FLAT * _steepest(run.layer))

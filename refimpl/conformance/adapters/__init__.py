@@ -8,8 +8,8 @@ import importlib
 from functools import partial
 
 from refimpl.core import BACKENDS, BackendError
-from refimpl.core.backends import require
 from refimpl.core.names import find_name
+from refimpl.core.running.backends import require
 
 from .base import Adapter, run_ours
 

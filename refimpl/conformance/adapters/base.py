@@ -6,10 +6,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from refimpl.core import LAYERS, Array, Gradients, Layer, NoGradientError
-from refimpl.core.backends import choose
-from refimpl.core.functions import Function
-from refimpl.core.inputs import spread
+from refimpl.core import LAYERS, Array, Gradients, Layer, NoGradientError, slots_of
+from refimpl.core.definition.functions import Function
+from refimpl.core.definition.slots import present
+from refimpl.core.running.backends import choose
 
 Arrays: TypeAlias = Sequence[Array | None]
 Results: TypeAlias = tuple[tuple[Array, ...], Gradients | None]
@@ -54,10 +54,8 @@ def needs(condition: object, lack: str) -> None:
 
 def with_gradients(layer: Layer, inputs: Arrays) -> list[int]:
     """The places of the inputs that have a gradient."""
-    described = spread(layer.declared_inputs(), len(inputs))
-    return [
-        i for i, (_, each) in enumerate(described) if each.kind == "float" and inputs[i] is not None
-    ]
+    given = present(slots_of(layer, len(inputs)).inputs, inputs)
+    return [slot.position for slot in given if slot.kind == "float"]
 
 
 def pad_widths(widths: Sequence[Array], ndim: int) -> Array:

@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 
 from refimpl.core import Array, Layer, pair
-from refimpl.core.functions import Function
+from refimpl.core.definition.functions import Function
 
 from .base import (
     Adapter,

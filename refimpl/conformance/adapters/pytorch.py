@@ -11,8 +11,8 @@ import torch
 import torch.nn.functional as F
 
 from refimpl.core import Array, Layer, pair
-from refimpl.core.functions import Function
-from refimpl.core.strides import strides_of, with_strides
+from refimpl.core.arrays.strides import strides_of, with_strides
+from refimpl.core.definition.functions import Function
 
 from .base import (
     Adapter,

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from refimpl.core.device import on_gpu, to_gpu
-from refimpl.core.functions import Function
+from refimpl.core.arrays.device import on_gpu, to_gpu
+from refimpl.core.definition.functions import Function
 
 
 def library_of(value: object) -> str:

@@ -4,7 +4,7 @@ from pathlib import Path
 from types import ModuleType
 
 from refimpl.core import Array
-from refimpl.core.cuda import Kernels
+from refimpl.core.running.cuda import Kernels
 
 from ..axes import around
 from ..launching import like, line_team

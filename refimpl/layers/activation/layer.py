@@ -3,7 +3,7 @@
 from typing import Literal
 
 from refimpl.core import Array, Draw, Input, InputError, Layer, Plan, option
-from refimpl.core.plan import expect_shape, resolve_axis
+from refimpl.core.definition.plan import expect_shape, resolve_axis
 
 from ..axes import around
 from . import gpu, loops, vectorized
@@ -11,7 +11,8 @@ from .conventions import RELU, amend_gelu, amend_relu
 
 
 def elementwise(x: Array, **constants: object) -> Plan:
-    return Plan({"y": x.shape}, constants, views=dict.fromkeys(("x", "keep", "y"), (x.size,)))
+    views = dict.fromkeys(("x", "keep", "y"), (x.size,))
+    return Plan({"y": x.shape}, constants, views, elementwise="gain" not in constants)
 
 
 class Activation(Layer):
@@ -148,7 +149,15 @@ class Dropout(Layer):
     p: float = option("the share dropped", default=0.5, least=0, most=1, samples=(0.5, 0.2, 0, 1))
     training: bool = option("if false, x passes unchanged", default=True)
 
-    inputs = ("x", Input("keep", kind="mask", optional=True))
+    inputs = (
+        "x",
+        Input(
+            "keep",
+            kind="mask",
+            optional=True,
+            dropped=lambda self: self.p if self.training else None,
+        ),
+    )
     forward_formulas = (r"y = \frac{\text{keep} \cdot x}{1 - p}",)
     backward_formulas = (r"dx = \frac{\text{keep} \cdot dy}{1 - p}",)
 

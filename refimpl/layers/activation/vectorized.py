@@ -6,7 +6,8 @@
 import math
 from types import ModuleType
 
-from refimpl.core import Array, chunks
+from refimpl.core import Array
+from refimpl.core.running import chunks
 
 from ..masks import only_where, select
 from ..reductions import dot, lines_apart

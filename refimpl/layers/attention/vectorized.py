@@ -3,7 +3,8 @@
 import math
 from types import ModuleType
 
-from refimpl.core import Array, Gradients, Shape, chunks
+from refimpl.core import Array, Gradients, Shape
+from refimpl.core.running import chunks
 
 from ..activation.vectorized import softmax_backward, softmax_forward
 from ..reductions import unbroadcast

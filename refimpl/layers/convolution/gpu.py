@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 
 from refimpl.core import Array, Gradients
-from refimpl.core.cuda import Kernels
+from refimpl.core.running.cuda import Kernels
 
 from ..axes import around
 from ..launching import axes, channel_total, like

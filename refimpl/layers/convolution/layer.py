@@ -1,5 +1,7 @@
 """Convolutions: options, shapes, formulas and examples."""
 
+import math
+
 from refimpl.core import (
     Array,
     Draw,
@@ -101,7 +103,11 @@ class Conv2d(Layer):
             )
         steps = pair(self.stride), pair(self.padding), pair(self.dilation)
         windows = Windows.fit(x.shape[2:], kernel_of(weight), *steps)
-        return Plan({"y": (len(x), len(weight), *windows.count)}, geometry(windows))
+        return Plan(
+            {"y": (len(x), len(weight), *windows.count)},
+            geometry(windows),
+            window=math.prod(windows.kernel),
+        )
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
         kernel = draw.size(3, 1, 3), draw.size(3, 1, 3)
@@ -205,6 +211,7 @@ class ConvTranspose2d(Layer):
             {"y": (len(x), filters, *size)},
             geometry(windows),
             views={"bias": (filters, *size) if unshared else (filters, 1, 1)},
+            window=math.prod(kernel),
         )
 
     def draw_inputs(self, draw: Draw) -> list[Array]:

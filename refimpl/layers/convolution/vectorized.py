@@ -13,7 +13,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from refimpl.core import Array, Gradients, chunks
+from refimpl.core import Array, Gradients
+from refimpl.core.running import chunks
 
 from ..reductions import is_large, total
 from ..windows import Windows

@@ -6,7 +6,7 @@ from pathlib import Path
 from types import ModuleType
 
 from refimpl.core import Array, Gradients
-from refimpl.core.cuda import Kernels
+from refimpl.core.running.cuda import Kernels
 
 from ..activation.gpu import relu_backward, relu_forward, softmax_backward, softmax_forward
 from ..axes import around

@@ -7,8 +7,8 @@ import numpy as np
 
 from refimpl.core import Array, Draw, Input, InputError, Layer, OptionError, Plan, option
 from refimpl.core.arrays import refuse_where
-from refimpl.core.device import to_host
-from refimpl.core.plan import expect_shape
+from refimpl.core.arrays.device import to_host
+from refimpl.core.definition.plan import expect_shape
 
 from ..windows import Windows
 from . import gpu, loops, vectorized
@@ -117,6 +117,7 @@ class MultiStageCRF(Layer):
                 "widest": max(image.shape[1] + 1, *map(len, pairwise)),
             },
             views={"pairwise": [(1, *each.shape)[-2:] for each in pairwise]},
+            window=side**2,
         )
 
     def _check_pairwise(self, pairwise: tuple[Array, ...], channels: int) -> None:

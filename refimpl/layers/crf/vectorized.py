@@ -6,7 +6,8 @@ The backward pass of each pairwise function is a closure, a few lines below its 
 from collections.abc import Callable
 from types import ModuleType
 
-from refimpl.core import Array, Gradients, chunks
+from refimpl.core import Array, Gradients
+from refimpl.core.running import chunks
 
 from ..activation.vectorized import relu_backward, relu_forward, softmax_backward, softmax_forward
 from ..arithmetic.vectorized import linear_backward, linear_forward

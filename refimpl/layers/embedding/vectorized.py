@@ -2,7 +2,8 @@
 
 from types import ModuleType
 
-from refimpl.core import Array, chunks
+from refimpl.core import Array
+from refimpl.core.running import chunks
 
 
 def embedding_forward(xp: ModuleType, indices: Array, weight: Array) -> Array:

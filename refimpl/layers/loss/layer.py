@@ -7,7 +7,7 @@ import numpy as np
 
 from refimpl.core import Array, Draw, Input, InputError, Layer, Plan, option
 from refimpl.core.arrays import refuse_where
-from refimpl.core.plan import expect_shape
+from refimpl.core.definition.plan import expect_shape
 
 from ..axes import around
 from . import gpu, loops, vectorized

@@ -2,7 +2,8 @@
 
 from types import ModuleType
 
-from refimpl.core import Array, Gradients, chunks
+from refimpl.core import Array, Gradients
+from refimpl.core.running import chunks
 
 from ..activation.vectorized import below_peak
 from ..masks import only_where

@@ -5,7 +5,7 @@ from pathlib import Path
 from types import ModuleType
 
 from refimpl.core import Array, Gradients, Shape
-from refimpl.core.cuda import Kernels, team_for
+from refimpl.core.running.cuda import Kernels, team_for
 
 from ..axes import around
 from ..launching import Slices, channel_sums, like

@@ -5,7 +5,7 @@ from typing import Literal
 
 from refimpl.core import Array, Draw, Input, InputError, Layer, Plan, option
 from refimpl.core.arrays import refuse_where
-from refimpl.core.plan import expect_shape, resolve_axis
+from refimpl.core.definition.plan import expect_shape, resolve_axis
 
 from ..axes import around
 from . import gpu, loops, vectorized

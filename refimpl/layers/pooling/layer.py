@@ -1,5 +1,6 @@
 """Pooling: options, shapes, formulas and examples."""
 
+import math
 from typing import Literal
 
 from refimpl.core import (
@@ -78,6 +79,7 @@ class Pool2d(Layer):
             dict.fromkeys(("y", *self.saves), (*x.shape[:2], *windows.count)),
             {"windows": windows, **sizes, **constants},
             integers=self.saves,
+            window=math.prod(windows.kernel),
         )
 
     def draw_inputs(self, draw: Draw) -> list[Array]:

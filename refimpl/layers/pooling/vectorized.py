@@ -8,7 +8,8 @@ from types import ModuleType
 
 import numpy as np
 
-from refimpl.core import Array, chunks
+from refimpl.core import Array
+from refimpl.core.running import chunks
 
 from ..masks import only_where
 from ..reductions import average

@@ -2,7 +2,8 @@
 
 from types import ModuleType
 
-from refimpl.core import Array, chunks
+from refimpl.core import Array
+from refimpl.core.running import chunks
 
 from ..activation.vectorized import sigmoid_backward, sigmoid_forward, tanh_backward
 from ..arithmetic.vectorized import as_rows, linear_backward, linear_forward

@@ -4,7 +4,7 @@ from pathlib import Path
 from types import ModuleType
 
 from refimpl.core import Array, Gradients
-from refimpl.core.cuda import Kernels, team_for
+from refimpl.core.running.cuda import Kernels, team_for
 
 from ..launching import channel_total, like
 

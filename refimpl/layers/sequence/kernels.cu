@@ -1,6 +1,6 @@
 // Sequence pooling, with a team for each column d of each segment s. Unless there are few of
 // those, a team is one thread, and threads side by side read the cells of one row.
-#include "../../core/cuda.cuh"
+#include "../../core/running/cuda.cuh"
 
 extern "C" __global__ void sequence_max_forward(Index count, In<real> x, In<real> bias,
                                                 In<Int64> bounds, Out<real> y, Out<Int64> max_index,

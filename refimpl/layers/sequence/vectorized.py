@@ -4,7 +4,8 @@ from types import ModuleType
 
 import numpy as np
 
-from refimpl.core import Array, chunks
+from refimpl.core import Array
+from refimpl.core.running import chunks
 
 from .. import reductions
 from ..masks import first_true

@@ -3,7 +3,7 @@
 import math
 
 from refimpl.core import Array, Draw, Input, InputError, Layer, OptionError, Plan, Shape, option
-from refimpl.core.plan import resolve_axis
+from refimpl.core.definition.plan import resolve_axis
 
 from ..axes import around, broadcasting, integers, steps
 from . import loops, vectorized

@@ -14,7 +14,7 @@ import numpy as np
 from refimpl import layers
 from refimpl.core import Array, Layer, Shape
 from refimpl.core.arrays import is_float
-from refimpl.core.device import to_host
+from refimpl.core.arrays.device import to_host
 from refimpl.core.errors import LimitError
 
 from ..errors import UnsupportedError

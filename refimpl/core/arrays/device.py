@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
-from .errors import BackendError
+from ..errors import BackendError
 
 _METER = ContextVar[list[tuple[bool, int]] | None]("refimpl.meter", default=None)
 _ADVICE = (

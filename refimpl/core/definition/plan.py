@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from .arrays import Array, Shape
-from .errors import InputError
+from ..arrays import Array, Shape
+from ..errors import InputError
 
 
 @dataclass(frozen=True)
@@ -17,12 +17,16 @@ class Plan:
     views:     the shapes in which the loops see arrays (and their gradients), so that one
                nest of loops serves any number of axes. A list of shapes for a `many` input.
     integers:  the outputs and saved arrays that hold indices.
+    window:    the cells of a sliding window, by which the work exceeds the size of the arrays.
+    elementwise: whether each output is a function of the same cell of the one input alone.
     """
 
     shapes: Mapping[str, Shape | None] = field(default_factory=dict)
     constants: Mapping[str, object] = field(default_factory=dict)
     views: Mapping[str, Shape | Sequence[Shape]] = field(default_factory=dict)
     integers: Collection[str] = ()
+    window: int = 1
+    elementwise: bool = False
 
 
 def expect_shape(name: str, array: Array | None, shape: Shape, reason: str) -> None:

@@ -5,17 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
 
-from . import compiled, device
-from .errors import BackendError, FallbackWarning
-from .functions import Function, parameters
-from .names import find_name
-
-if TYPE_CHECKING:
-    from .layer import Layer
-
-Direction = Literal["forward", "backward"]
+from ..arrays import device
+from ..definition.functions import Function, parameters
+from ..definition.slots import Direction
+from ..errors import BackendError, FallbackWarning
+from ..names import find_name
+from . import compiled
 
 # Each backend, then what stands in for it when a layer lacks that version.
 _PREFERENCE = {
@@ -78,7 +74,7 @@ class Version:
     def loops(self) -> bool:
         return self.backend in ("loops", "numba")
 
-    def announce(self, layer: "Layer", asked: Mode) -> None:
+    def announce(self, name: str, asked: Mode) -> None:
         """Refuse a fallback in strict mode, and warn of one that leaves the GPU."""
         if self.backend == asked.backend:
             return
@@ -86,12 +82,12 @@ class Version:
         if asked.strict:
             raise BackendError(f"{lack}, and strict=True forbids falling back to {self.backend}.")
         if asked.backend == "cupy":
-            message = f"{layer.name}: {lack}, so it runs on the CPU ({self.backend})."
+            message = f"{name}: {lack}, so it runs on the CPU ({self.backend})."
             to_the_caller = 4 if self.direction == "forward" else 3
             warnings.warn(message, FallbackWarning, stacklevel=to_the_caller)
 
 
-def choose(cls: "type[Layer]", direction: Direction, backend: str) -> Version | None:
+def choose(cls: type, direction: Direction, backend: str) -> Version | None:
     """The layer's version for `backend`, or else the nearest that it has."""
     for candidate in _PREFERENCE[backend]:
         style = "loops" if candidate in ("loops", "numba") else "vectorized"
@@ -107,7 +103,7 @@ def choose(cls: "type[Layer]", direction: Direction, backend: str) -> Version | 
     return None
 
 
-def _gpu_function(cls: "type[Layer]", direction: Direction) -> Function | None:
+def _gpu_function(cls: type, direction: Direction) -> Function | None:
     """The pass's kernels, unless a subclass rewrote the pass: they would ignore its change."""
     for ancestor in cls.__mro__:
         members = vars(ancestor)

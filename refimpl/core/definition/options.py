@@ -15,7 +15,7 @@ from typing import Any, Literal, TypeAlias, get_args, get_origin
 
 import numpy as np
 
-from .errors import OptionError
+from ..errors import OptionError
 
 Pair: TypeAlias = tuple[int, int]  # (height, width)
 Size: TypeAlias = int | Pair  # one number stands for both axes

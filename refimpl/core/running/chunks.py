@@ -19,8 +19,8 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
+from ..arrays import FLOAT64, Array, DType, Shape
 from . import blas
-from .arrays import FLOAT64, Array, DType, Shape
 
 CHUNK_BYTES = 2**21
 IN_FLIGHT_BYTES = 2**24  # the chunks of all threads together; their scratch is a few times that

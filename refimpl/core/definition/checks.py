@@ -3,25 +3,23 @@
 import ast
 import inspect
 import textwrap
+from collections.abc import Sequence
 from difflib import get_close_matches
 from functools import cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .errors import DefinitionError
+from ..errors import DefinitionError
 from .functions import Function
+from .inputs import Input
 from .plan import Plan
-
-if TYPE_CHECKING:
-    from .layer import Layer
 
 PASSES = ("forward_loops", "forward_vectorized", "backward_loops", "backward_vectorized")
 _GPU_PASSES = ("forward_gpu", "backward_gpu")
 _RESERVED = ("name", "options", "example", "forward", "prepare", "self", "xp")
 
 
-def check_class(cls: "type[Layer]") -> None:
+def check_passes(cls: type) -> None:
     for name, member in vars(cls).items():
         alike = name.partition("_")[0] in ("forward", "backward")
         if (
@@ -33,37 +31,42 @@ def check_class(cls: "type[Layer]") -> None:
                 f"{name} is not a pass that refimpl calls. Define {', '.join(PASSES)}, "
                 "or some of them."
             )
-    inputs = [each.name for each in cls.declared_inputs()]
-    if not inputs or not cls.outputs:
+
+
+def check_names(
+    cls: type, declared: Sequence[Input], outputs: Sequence[str], saves: Sequence[str]
+) -> None:
+    inputs = [each.name for each in declared]
+    if not inputs or not outputs:
         raise DefinitionError("a layer needs at least one input and one output.")
     options = list(inspect.get_annotations(cls).keys() - {"inputs", "outputs", "saves"})
-    saves = [name for name in cls.saves if name not in inputs]
-    arrays = [*inputs, *cls.outputs, *saves]
+    saves = [name for name in saves if name not in inputs]
+    arrays = [*inputs, *outputs, *saves]
     for name in arrays:
         if not name.isidentifier():
             raise DefinitionError(
                 f'{name!r} is not one name. List each by itself, as in ("a", "b").'
             )
-    names = [*options, *arrays, *(f"d{name}" for name in (*inputs, *cls.outputs))]
+    names = [*options, *arrays, *(f"d{name}" for name in (*inputs, *outputs))]
     for name in names:
         if names.count(name) > 1:
             raise DefinitionError(
                 f"{name!r} has two meanings among its options ({', '.join(options)}), inputs "
-                f"({', '.join(inputs)}), outputs ({', '.join(cls.outputs)}) and gradients."
+                f"({', '.join(inputs)}), outputs ({', '.join(outputs)}) and gradients."
             )
     if taken := [name for name in options if name in _RESERVED]:
         raise DefinitionError(f"an option cannot be called {taken[0]!r}: Layer uses that name.")
 
 
-def check_plan(layer: "Layer", plan: object) -> Plan:
+def check_plan(plan: object, results: Sequence[str]) -> Plan:
     """What `plan` returned. One that only validates may return nothing."""
     if plan is None:
         return Plan()
     if not (isinstance(plan, Plan) and isinstance(plan.shapes, dict)):
         raise DefinitionError(f'plan must return refimpl.Plan({{"y": shape}}), but gave {plan!r}.')
     for name, shape in plan.shapes.items():
-        if name.removeprefix("new_") not in (*layer.outputs, *layer.saves):
-            known = ", ".join([*layer.outputs, *layer.saves])
+        if name.removeprefix("new_") not in results:
+            known = ", ".join(results)
             raise DefinitionError(f"plan gives a shape for {name!r}, but the results are {known}.")
         if shape is not None and not (
             isinstance(shape, tuple | list)
@@ -79,15 +82,31 @@ def check_plan(layer: "Layer", plan: object) -> Plan:
 @cache
 def rebound(function: Function) -> frozenset[str]:
     """The names to which a function assigns a new value. `y = y.ravel()` keeps the old one."""
-    try:
-        tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
-    except (OSError, SyntaxError):  # typed at a prompt, or a lambda in the middle of a line
-        return frozenset()
     names = set()
-    for node in ast.walk(tree):
+    for node in _nodes(function):
         if isinstance(node, ast.Assign):
             read = {each.id for each in ast.walk(node.value) if isinstance(each, ast.Name)}
             for target in (each.id for each in node.targets if isinstance(each, ast.Name)):
                 if target not in read or isinstance(node.value, ast.BinOp):
                     names.add(target)
     return frozenset(names)
+
+
+@cache
+def taken_for_arrays(function: Function) -> frozenset[str]:
+    """The names that a function indexes or measures, and never compares with None."""
+    used, tested = [], []
+    for node in _nodes(function):
+        match node:
+            case ast.Subscript(value=a) | ast.Attribute(value=a) | ast.Call(ast.Name("len"), [a]):
+                used.append(ast.unparse(a))
+            case ast.Compare(left=a, comparators=[ast.Constant(None)]):
+                tested.append(ast.unparse(a))
+    return frozenset(used) - frozenset(tested)
+
+
+def _nodes(function: Function) -> list[ast.AST]:
+    try:
+        return list(ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function)))))
+    except (OSError, SyntaxError):  # typed at a prompt, or a lambda in the middle of a line
+        return []

@@ -1,20 +1,19 @@
 """One forward pass of a layer, and the way back."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from .arrays import FLOAT64, Array, DType, as_real, convert, is_float, widest
+from ..arrays import FLOAT64, Array, DType, as_real, convert, is_float, widest
+from ..arrays.device import on_gpu
+from ..definition.base import Definition, slots_of
+from ..definition.plan import Plan, expect_shape
+from ..definition.slots import Slot, Slots, present
+from ..errors import DefinitionError, GradientShapeError, InputError, NoGradientError, about
 from .backends import Mode, Version, choose
-from .device import on_gpu
-from .errors import DefinitionError, GradientShapeError, InputError, NoGradientError, about
-from .execution import Result, run_loops, run_vectorized
-from .inputs import Input, by_name, spread
-from .plan import Plan, expect_shape
-
-if TYPE_CHECKING:
-    from .layer import Layer
+from .binding import Binding
+from .execution import Caller, call_loops, run_loops, run_vectorized
 
 
 class Run:
@@ -23,7 +22,9 @@ class Run:
     It refers to the caller's inputs and does not copy them: change them only after `backward`.
     """
 
-    layer: "Layer"
+    layer: Any  # the Layer
+    plan: Plan
+    slots: Slots
     inputs: tuple[Array | None, ...]
     outputs: tuple[Array, ...]
     saved: dict[str, Array]
@@ -31,28 +32,28 @@ class Run:
     backward_backend: str | None  # the one that will run backward; None if the layer has none
 
     def __init__(
-        self, layer: "Layer", inputs: tuple[Array | None, ...], plan: Plan, mode: Mode
+        self,
+        layer: Definition,
+        inputs: tuple[Array | None, ...],
+        plan: Plan,
+        mode: Mode,
+        call: Caller = call_loops,
     ) -> None:
-        self.layer, self.inputs, self._plan, self._mode = layer, inputs, plan, mode
+        self.layer, self.inputs, self.plan, self._mode, self._call = layer, inputs, plan, mode, call
         forward = choose(type(layer), "forward", mode.backend)
         if forward is None:
             raise DefinitionError("it defines neither forward_loops nor forward_vectorized.")
-        forward.announce(layer, mode)
+        forward.announce(layer.name, mode)
         self._backward = choose(type(layer), "backward", mode.backend)
         self.backend = forward.backend
         self.backward_backend = self._backward.backend if self._backward else None
 
-        declared = layer.declared_inputs()
-        self._described = spread(declared, len(inputs))
-        arrays, reals = list(inputs), []
-        for i, (_, description) in enumerate(self._described):
-            if arrays[i] is not None and description.kind in ("float", "statistic"):
-                arrays[i] = _floating(arrays[i])
-                reals.append(arrays[i])
-        self._dtype = widest(reals)
+        self.slots = slots_of(layer, len(inputs))
+        given = present(self.slots.inputs, inputs)
+        reals = {slot: _floating(array) for slot, array in given.items() if slot.is_real}
+        self._dtype = widest(reals.values())
         self._gpu = any(map(on_gpu, inputs))
-        self._arrays = by_name(declared, arrays)
-        self._constants: dict[str, object] = {"self": layer, **layer.options, **plan.constants}
+        self._binding = Binding(layer, inputs, plan).extended(reals)
         self._forward(forward)
 
     @property
@@ -65,6 +66,18 @@ class Run:
         """The first output."""
         return self.outputs[0]
 
+    @property
+    def differentiable(self) -> bool:
+        """Whether the layer has a backward pass, and no output that holds indices."""
+        indices = any(name in self.plan.integers for name in self.layer.outputs)
+        return self._backward is not None and not indices
+
+    @property
+    def results(self) -> dict[Slot, Array]:
+        """The outputs and the saved arrays."""
+        saved = [self.saved.get(slot.declared) for slot in self.slots.saved]
+        return present(self.slots.results("forward"), [*self.outputs, *saved])
+
     def backward(
         self, *grad_outputs: object, propagate_down: Sequence[bool] | None = None
     ) -> tuple[Array | None, ...]:
@@ -75,13 +88,13 @@ class Run:
         with about(self.layer.name):
             if self._backward is None:
                 raise NoGradientError("it defines neither backward_loops nor backward_vectorized.")
-            if any(name in self._plan.integers for name in self.layer.outputs):
+            if not self.differentiable:
                 raise NoGradientError("its output holds indices, so there is no backward pass.")
             upstream = self._read_upstream(grad_outputs)
             wanted = self._read_wanted(propagate_down)
             if not any(wanted):
                 return (None,) * len(self.inputs)
-            self._backward.announce(self.layer, self._mode)
+            self._backward.announce(self.layer.name, self._mode)
             gradients = self._gradients(self._backward, upstream, wanted)
             self._check_gradients(gradients, wanted)
         taken = [*self.inputs, *self.outputs, *self.saved.values(), *upstream.values()]
@@ -95,67 +108,57 @@ class Run:
         return f"<Run of {self.layer!r} on {self.backend}: {self._dtype} {shapes}>"
 
     def _forward(self, version: Version) -> None:
-        layer, plan = self.layer, self._plan
-        public = [*layer.outputs, *layer.saves]
-        # A saved array that is named after an input is that input's new value.
-        names = [f"new_{name}" if name in self._arrays else name for name in public]
         if version.loops:
-            first = next(array.shape for array in self.inputs if array is not None)
-            shapes = [plan.shapes.get(name, first) for name in names]
-            empty = [
-                Result(name, None if shape is None else tuple(shape), name in plan.integers)
-                for name, shape in zip(names, shapes, strict=True)
-            ]
-            results = run_loops(version, self._arrays, self._constants, empty, plan.views)
+            results = run_loops(version, self._binding, self._call)
         else:
-            results = run_vectorized(version, self._arrays, self._constants, self._dtype)
-            results = self._check_results(version, names, results)
+            results = self._checked(version, run_vectorized(version, self._binding, self._dtype))
 
         # Backward reads the unrounded results, so that its own are rounded only once.
-        self._arrays |= dict(zip(names, results, strict=True))
-        widened = any(result is not None and result.dtype == FLOAT64 for result in results)
+        self._binding = self._binding.extended(results)
+        results = {slot: array for slot, array in results.items() if array is not None}
+        widened = any(array.dtype == FLOAT64 for array in results.values())
         self._working = FLOAT64 if widened else self._dtype
-        taken = list(self.inputs)
-        delivered = {
-            key: self._deliver(result, None if name in plan.integers else self._dtype, taken)
-            for key, name, result in zip(public, names, results, strict=True)
-            if result is not None
-        }
-        self.outputs = tuple(delivered.pop(name) for name in layer.outputs)
+        taken, delivered = list(self.inputs), {}
+        for slot, array in results.items():
+            dtype = None if slot.parameter in self.plan.integers else self._dtype
+            delivered[slot.declared] = self._deliver(array, dtype, taken)
+        self.outputs = tuple(delivered.pop(name) for name in self.layer.outputs)
         self.saved = delivered
 
-    def _check_results(self, version: Version, names: list[str], results: list[Any]) -> list[Array]:
+    def _checked(self, version: Version, results: list[Any]) -> dict[Slot, Array]:
         """Hold a vectorized forward to the layer's own plan."""
-        function = version.function.__name__
-        if len(results) != len(names):
+        function, slots = version.function.__name__, self.slots.results("forward")
+        if len(results) != len(slots):
+            names = ", ".join(slot.label for slot in slots)
             raise DefinitionError(
-                f"{function} must return {', '.join(names)}, but returned {len(results)} values."
+                f"{function} must return {names}, but returned {len(results)} values."
             )
-        arrays = []
-        for name, result in zip(names, results, strict=True):
-            if result is None and name in self.layer.outputs:
+        arrays = {}
+        for slot, result in zip(slots, results, strict=True):
+            name = slot.parameter
+            if result is None and slot.role == "output":
                 raise DefinitionError(f"{function} returned None for {name}.")
-            array = None if result is None else as_real(result, name)
-            shape = self._plan.shapes.get(name)
+            array = arrays[slot] = None if result is None else as_real(result, name)
+            shape = self.plan.shapes.get(name)
             if array is not None and shape is not None and array.shape != tuple(shape):
                 raise DefinitionError(
                     f"{function} gave {name} the shape {array.shape}, but plan says {shape}."
                 )
-            arrays.append(array)
         return arrays
 
-    def _read_upstream(self, grad_outputs: Sequence[object]) -> dict[str, Array]:
-        names = [f"d{name}" for name in self.layer.outputs]
-        if len(grad_outputs) != len(names):
+    def _read_upstream(self, grad_outputs: Sequence[object]) -> dict[Slot, Array]:
+        slots = self.slots.grad_outputs
+        if len(grad_outputs) != len(slots):
             raise InputError(
-                f"backward takes one upstream gradient for each output ({', '.join(names)}), "
-                f"but {len(grad_outputs)} came."
+                "backward takes one upstream gradient for each output "
+                f"({', '.join(slot.label for slot in slots)}), but {len(grad_outputs)} came."
             )
         upstream = {}
-        for name, value, output in zip(names, grad_outputs, self.outputs, strict=True):
+        for slot, value, output in zip(slots, grad_outputs, self.outputs, strict=True):
+            name = slot.parameter
             array = np.zeros(output.shape) if value is None else as_real(value, name)
             expect_shape(f"the upstream gradient {name}", array, output.shape, "like the output")
-            upstream[name] = _floating(array)
+            upstream[slot] = _floating(array)
         return upstream
 
     def _read_wanted(self, flags: Any) -> list[bool]:
@@ -167,64 +170,44 @@ class Run:
             and np.array(flags, dtype=object).shape == (count,)
             and all(flag in (True, False) for flag in flags)
         ):
-            names = ", ".join(name for name, _ in self._described)
+            names = ", ".join(slot.label for slot in self.slots.inputs)
             raise InputError(
                 f"propagate_down must be {count} booleans, one for each input ({names}), "
                 f"but is {flags!r}."
             )
         return [
-            bool(flag) and array is not None and description.kind == "float"
-            for flag, array, (_, description) in zip(
-                flags, self.inputs, self._described, strict=True
-            )
+            bool(flag) and array is not None and slot.kind == "float"
+            for flag, array, slot in zip(flags, self.inputs, self.slots.inputs, strict=True)
         ]
 
     def _gradients(
-        self, version: Version, upstream: dict[str, Array], wanted: list[bool]
+        self, version: Version, upstream: dict[Slot, Array], wanted: list[bool]
     ) -> list[Any]:
         """One result for each input passed, wanted or not."""
+        binding, count = self._binding.extended(upstream).wanting(wanted), len(self.inputs)
+        if version.loops:
+            return list(run_loops(version, binding, self._call).values())[:count]
+        gradients = run_vectorized(version, binding, self._working)
         declared = self.layer.declared_inputs()
-        arrays = self._arrays | upstream
-        needs = {f"need_d{name}": want or False for name, want in by_name(declared, wanted).items()}
-        constants = self._constants | needs
-        if not version.loops:
-            gradients = run_vectorized(version, arrays, constants, self._working)
-            if not len(self.inputs) <= len(gradients) <= max(len(declared), len(self.inputs)):
-                raise GradientShapeError(
-                    f"{version.function.__name__} must return one gradient or None for each of "
-                    f"{', '.join(map(str, declared))}, but returned {len(gradients)} values."
-                )
-            return gradients[: len(self.inputs)]
-
-        views = self._plan.views
-        empty = [Result(f"d{each.name}", self._gradient_shape(each)) for each in declared]
-        views = {**{f"d{name}": view for name, view in views.items()}, **views}
-        gradients = run_loops(version, arrays, constants, empty, views)
-        if declared[-1].many:
-            gradients += gradients.pop()
-        return gradients[: len(self.inputs)]
-
-    def _gradient_shape(self, description: Input) -> Any:
-        """Of the zeros that the loops get to fill, or None for an input that has no gradient."""
-        given = self._arrays[description.name]
-        if description.kind != "float":
-            return None
-        if given is None:  # never filled, but compiled loops need an array of some shape
-            return self._plan.views.get(description.name, (0,))
-        return [array.shape for array in given] if description.many else given.shape
+        if not count <= len(gradients) <= max(len(declared), count):
+            raise GradientShapeError(
+                f"{version.function.__name__} must return one gradient or None for each of "
+                f"{', '.join(map(str, declared))}, but returned {len(gradients)} values."
+            )
+        return gradients[:count]
 
     def _check_gradients(self, gradients: list[Any], wanted: list[bool]) -> None:
         faults, messages = {}, []
-        for i, ((name, _), array) in enumerate(zip(self._described, self.inputs, strict=True)):
+        for i, (slot, array) in enumerate(zip(self.slots.grad_inputs, self.inputs, strict=True)):
             if not wanted[i] or array is None:
                 continue
             if gradients[i] is not None:
-                gradients[i] = as_real(gradients[i], f"d{name}")
+                gradients[i] = as_real(gradients[i], slot.label)
             shape = None if gradients[i] is None else gradients[i].shape
             if shape != array.shape:
                 faults[i] = shape
                 messages.append(
-                    f"d{name} must have shape {array.shape}, but backward gave {shape}."
+                    f"{slot.label} must have shape {array.shape}, but backward gave {shape}."
                 )
         if faults:
             raise GradientShapeError(" ".join(messages), faults)

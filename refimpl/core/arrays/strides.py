@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .arrays import Array, Shape
+from . import Array, Shape
 
 
 def strides_of(array: Array) -> Shape:

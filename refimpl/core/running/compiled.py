@@ -5,13 +5,13 @@ import importlib
 from collections import namedtuple
 from collections.abc import Mapping
 from functools import cache
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from .errors import BackendError
-from .functions import Function, helpers
+from ..definition.functions import Function, clone, helpers
+from ..errors import BackendError
 
 
 def numba() -> ModuleType:
@@ -39,13 +39,8 @@ def call(function: Function, arguments: Mapping[str, Any]) -> Any:
 def _compile(function: Function) -> Function:
     """Compile a clone that calls compiled helpers, so that the original stays plain Python."""
     compiled_helpers = {name: _compile(helper) for name, helper in helpers(function).items()}
-    clone = FunctionType(
-        function.__code__,
-        function.__globals__ | compiled_helpers,
-        argdefs=function.__defaults__,
-        closure=function.__closure__,
-    )
-    result: Function = numba().njit(clone, boundscheck=True, error_model="numpy")
+    copy = clone(function, compiled_helpers)
+    result: Function = numba().njit(copy, boundscheck=True, error_model="numpy")
     return result
 
 

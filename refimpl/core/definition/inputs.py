@@ -1,13 +1,13 @@
 """A layer's inputs: their description, and the checks that follow from it."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
-from .arrays import Array, as_indices, as_mask, as_real
-from .errors import DefinitionError, InputError
-from .names import unknown_name
+from ..arrays import Array, as_indices, as_mask, as_real
+from ..errors import DefinitionError, InputError
+from ..names import unknown_name
 
 _READERS = {"float": as_real, "statistic": as_real, "index": as_indices, "mask": as_mask}
 
@@ -26,6 +26,9 @@ class Input:
     optional: bool = False
     many: bool = False  # the last input may stand for one or more arrays, passed on as a tuple
     heatmap: bool = False  # each plane scores positions, so pictures mark its peak
+    # Of a last input that a net draws at random, like the first: from the layer, the share that is
+    # false, or None if the layer needs no mask.
+    dropped: Callable[[Any], float | None] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if self.kind not in _READERS:
@@ -54,27 +57,23 @@ class Input:
         return self.name + "?" * self.optional + "..." * self.many
 
 
-def spread(declared: Sequence[Input], count: int) -> list[tuple[str, Input]]:
-    """The name and description of each of `count` arrays that a caller passes."""
-    named = [(each.name, each) for each in declared if not each.many]
-    last = declared[-1]
-    if last.many:
-        named += [(f"{last.name}[{i}]", last) for i in range(count - len(named))]
-    return named[:count]
-
-
-def read_inputs(declared: Sequence[Input], values: Sequence[object]) -> tuple[Array | None, ...]:
-    """`values` as arrays, once their number, types and named axes are right."""
+def check_count(declared: Sequence[Input], count: int) -> None:
     least = max((i + 1 for i, each in enumerate(declared) if not each.optional), default=0)
-    if len(values) < least or (len(values) > len(declared) and not declared[-1].many):
+    if count < least or (count > len(declared) and not declared[-1].many):
         signature = ", ".join(map(str, declared))
-        missing = [each.name for each in declared[len(values) :] if not each.optional]
+        missing = [each.name for each in declared[count:] if not each.optional]
         detail = f" Missing: {', '.join(missing)}." if missing else ""
-        raise InputError(f"the inputs are ({signature}), but {len(values)} came.{detail}")
+        raise InputError(f"the inputs are ({signature}), but {count} came.{detail}")
 
+
+def read_inputs(
+    declared: Sequence[Input], names: Sequence[str], values: Sequence[object]
+) -> tuple[Array | None, ...]:
+    """`values` as arrays, once their types and named axes are right."""
     arrays: list[Array | None] = []
     seen: dict[str, tuple[int, str, Array]] = {}
-    for (name, description), value in zip(spread(declared, len(values)), values, strict=True):
+    for i, (name, value) in enumerate(zip(names, values, strict=False)):
+        description = declared[min(i, len(declared) - 1)]
         if value is None:
             if not description.optional:
                 raise InputError(f"{name} is None, but it is required.")
@@ -90,11 +89,3 @@ def read_inputs(declared: Sequence[Input], values: Sequence[object]) -> tuple[Ar
                 )
         arrays.append(array)
     return tuple(arrays)
-
-
-def by_name(declared: Sequence[Input], items: Sequence[object]) -> dict[str, Array]:
-    """One item for each array passed, under the names that a layer's functions use."""
-    return {
-        each.name: tuple(items[i:]) if each.many else items[i] if i < len(items) else None
-        for i, each in enumerate(declared)
-    }

@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ..errors import InputError
 from .device import on_gpu, to_gpu, to_host
-from .errors import InputError
 
 Array: TypeAlias = Any  # a NumPy array, or a CuPy one
 Shape: TypeAlias = tuple[int, ...]

@@ -12,9 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from . import device
-from .arrays import FLOAT32, FLOAT64, Array, DType
-from .errors import DefinitionError, InputError, LimitError
+from ..arrays import FLOAT32, FLOAT64, Array, DType, device
+from ..errors import DefinitionError, InputError, LimitError
 
 WARP = 32
 BLOCK = 256  # threads

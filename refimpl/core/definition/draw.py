@@ -7,19 +7,14 @@ explores all the others.
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from .arrays import Array, Shape
-from .case import Case
-from .errors import DefinitionError, InputError, LimitError, OptionError, about
-from .functions import arguments
+from ..arrays import Array, Shape
+from ..errors import DefinitionError, InputError, LimitError, OptionError
 from .inputs import Input
 from .options import Option, options_of
-
-if TYPE_CHECKING:
-    from .layer import Layer
 
 T = TypeVar("T")
 _ATTEMPTS = 20
@@ -141,32 +136,10 @@ def plain_inputs(declared: Sequence[Input], draw: Draw) -> list[Array]:
     return arrays
 
 
-def draw_case(cls: "type[Layer]", draw: Draw, fixed: Mapping[str, object] | None = None) -> Case:
-    """A case of this layer. The options in `fixed` are not drawn."""
-    layer = _draw_layer(cls, draw, fixed or {})
-    with about(layer.name):
-        drawn = cls.draw_inputs(**arguments(cls.draw_inputs, {"self": layer, "draw": draw}))  # type: ignore[arg-type]
-        if not isinstance(drawn, list | tuple):
-            raise DefinitionError("draw_inputs must return a list, with an array for each input.")
-        try:
-            inputs, plan = layer.prepare(drawn)
-        except InputError as error:
-            if draw.used_picture:
-                raise
-            raise InputError(f"{error} These inputs come from the layer's draw_inputs.") from None
-        for shape in plan.shapes.values():
-            draw.afford(shape or ())
-    return with_upstream(layer, inputs, draw)
+def draw_options(cls: type[T], draw: Draw, fixed: Mapping[str, object]) -> T:
+    """A layer of this class. The options in `fixed` are not drawn."""
 
-
-def with_upstream(layer: "Layer", inputs: tuple[Array | None, ...], draw: Draw) -> Case:
-    """A case of these inputs, with an upstream gradient drawn for each output."""
-    outputs = layer.forward(*inputs, backend="numpy", strict=False).outputs
-    return Case(layer, inputs, tuple(draw.values(*output.shape) for output in outputs))
-
-
-def _draw_layer(cls: "type[Layer]", draw: Draw, fixed: Mapping[str, object]) -> "Layer":
-    def attempt() -> "Layer":
+    def attempt() -> T:
         free = (each for each in options_of(cls).values() if each.name not in fixed)
         return cls(**{each.name: _draw_option(cls, each, draw) for each in free}, **fixed)
 
