@@ -15,7 +15,7 @@ import refimpl
 from refimpl.core import BACKENDS, BackendError, InputError, UnknownNameError
 from refimpl.core.names import find_name, unknown_name
 from refimpl.core.running.backends import require
-from refimpl.core.running.chunks import thread_limit
+from refimpl.core.running.threads import thread_limit
 
 from . import workloads
 from .measuring import Measurement, find_pytorch, measure

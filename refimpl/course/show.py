@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from refimpl.core import Array, Layer
-from refimpl.core.definition.functions import Function, with_helpers
+from refimpl.core.definition.functions import Function, closed_over, with_helpers
 from refimpl.core.names import find_name
 from refimpl.figures import heatmap
 from refimpl.figures.heatmaps import Spec
@@ -29,7 +29,11 @@ def source(*functions: Function, unfold: Iterable[str] = ()) -> None:
     """Functions as they are installed. The helpers that they reach are folded, but for `unfold`."""
     reached = dict.fromkeys(each for function in functions for each in with_helpers(function))
     helpers = {each.__name__: each for each in reached if each not in functions}
-    opened = [helpers.pop(find_name(name, helpers, "helper")) for name in unfold]
+    # What a pass closes over, such as the slope of an elementwise layer, is the heart of it.
+    closed = [id(each) for function in functions for each in closed_over(function).values()]
+    names = [name for name, each in helpers.items() if id(each) in closed]
+    names += [find_name(name, helpers, "helper") for name in unfold]
+    opened = [helpers.pop(name) for name in dict.fromkeys(names)]
     parts = [_python(each) for each in (*functions, *opened)]
     if helpers:
         summary = f"<summary>Click for its helpers: {', '.join(helpers)}</summary>"

@@ -46,9 +46,9 @@ def relu_forgets_the_leak(x: Array, dy: Array) -> Array:
 
 
 @fault(GELU)
-def gelu_other_approximation(x: Array, dy: Array, by_tanh: bool) -> Array:
+def gelu_other_approximation(x: Array, dy: Array, approximate: str) -> Array:
     """Forward and backward use different formulas for Φ. They are within 0.001, but not equal."""
-    return right.gelu_backward(np, x, right.gelu_forward(np, x, not by_tanh), dy, not by_tanh)
+    return dy * right.gelu_slope(np, x, None, "none" if approximate == "tanh" else "tanh")
 
 
 @fault(Softmax, "not-accumulated")

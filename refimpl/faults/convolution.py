@@ -16,7 +16,7 @@ from .fault import fault
 def backward(
     x: Array, weight: Array, dy: Array, windows: Windows, groups: int
 ) -> tuple[Array, ...]:
-    return right.conv_backward(np, x, weight, dy, True, True, True, windows, groups)
+    return right.conv_backward(np, x, weight, dy, windows, groups)
 
 
 def three_samples(draw: Draw) -> list[Array]:
@@ -92,7 +92,7 @@ def conv_transpose_swaps_stride_and_dilation(
 ) -> Gradients:
     """Backward is a convolution of dy, but with its stride and its dilation exchanged."""
     swapped = replace(windows, stride=windows.dilation, dilation=windows.stride)
-    return right.conv_transpose_backward(np, x, weight, bias, dy, True, True, True, swapped, groups)
+    return right.conv_transpose_backward(np, x, weight, bias, dy, swapped, groups)
 
 
 @fault(ConvTranspose2d, direction="forward", groups=2)
@@ -109,11 +109,11 @@ def conv_transpose_first_groups_bias(
 def linear_dweight_transposed(x: Array, weight: Array, dy: Array) -> Gradients:
     """dweight is xᵀ dy, for a weight stored as (in, out). A reshape, or a square weight, hides the
     wrong shape."""
-    dx, _, dbias = linear_backward(np, x, weight, dy, True, False, True)
+    dx, _, dbias = linear_backward(np, x, weight, dy, True, False)
     return dx, (as_rows(x).T @ as_rows(dy)).reshape(weight.shape), dbias
 
 
 @fault(Linear, "shape")
 def linear_dbias_not_summed(x: Array, weight: Array, dy: Array) -> Gradients:
     """The bias was broadcast over the batch, but its gradient is not summed over it."""
-    return *linear_backward(np, x, weight, dy, True, True, False)[:2], dy
+    return *linear_backward(np, x, weight, dy, True, True)[:2], dy

@@ -59,8 +59,13 @@ class Fault:
 
 
 def fault(
-    layer: type[Layer], cause: str = "", *, direction: Direction = "backward",
-    origin: str = "", inputs: Inputs | None = None, **options: object,
-) -> Callable[[Callable[..., object]], Fault]:  # fmt: skip
+    layer: type[Layer],
+    cause: str = "",
+    *,
+    direction: Direction = "backward",
+    origin: str = "",
+    inputs: Inputs | None = None,
+    **options: object,
+) -> Callable[[Callable[..., object]], Fault]:
     """Make a Fault of a function. `options` and `inputs` replace those of the layer's example."""
     return lambda function: Fault(layer, direction, function, cause, origin, options, inputs)

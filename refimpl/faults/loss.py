@@ -25,14 +25,14 @@ def heatmap_scale(error: Array, dy: Array) -> Gradients:
 @fault(HeatmapLoss, "sign", origin=HEATMAP)
 def heatmap_target_sign(error: Array, dy: Array) -> Gradients:
     """The target gets the prediction's gradient, and not its negative."""
-    dprediction, _ = right.heatmap_backward(np, error, dy, False)
+    dprediction, _ = right.heatmap_backward(np, error, dy, error.size)
     return dprediction, dprediction
 
 
 @fault(HeatmapLoss, "ignores-upstream", origin=HEATMAP)
 def heatmap_ignores_loss_weight(error: Array) -> Gradients:
     """dy is never read, so the weight of the loss changes the number shown, but not training."""
-    return right.heatmap_backward(np, error, 1.0, True)
+    return right.heatmap_backward(np, error, 1.0, error.size)
 
 
 @fault(HeatmapLoss, direction="forward", origin=HEATMAP)
@@ -48,25 +48,21 @@ def heatmap_non_square(prediction: Array, target: Array) -> tuple[Array, Array]:
 @fault(EuclideanLoss, "scale")
 def euclidean_forgets_the_half(a: Array, b: Array, dy: Array, samples: int) -> Gradients:
     """The 2 from the square is kept, though forward's ½ was put there to cancel it."""
-    return right.euclidean_backward(np, a, b, 2 * dy, True, samples)
+    return right.euclidean_backward(np, a, b, 2 * dy, samples)
 
 
 @fault(SoftmaxCrossEntropy, "sign")
 def cross_entropy_sign(
-    labels: Array, probabilities: Array, dy: Array, ignore_index: int, divisor: int, reduce: bool
+    labels: Array, probabilities: Array, dy: Array, ignore_index: int, divisor: int
 ) -> Gradients:
     """It gives truth − prediction: the direction to step in, which is minus the gradient."""
-    return right.cross_entropy_backward(
-        np, labels, probabilities, -dy, ignore_index, divisor, reduce
-    )
+    return right.cross_entropy_backward(np, labels, probabilities, -dy, ignore_index, divisor)
 
 
 @fault(SoftmaxCrossEntropy, "scale", inputs=one_label_ignored)
 def cross_entropy_counts_ignored(
-    labels: Array, probabilities: Array, dy: Array, ignore_index: int, reduction: str, reduce: bool
+    labels: Array, probabilities: Array, dy: Array, ignore_index: int, reduction: str
 ) -> Gradients:
     """Forward's mean is over the labels that count, but backward's is over all of them."""
     divisor = max(labels.size, 1) if reduction == "mean" else 1
-    return right.cross_entropy_backward(
-        np, labels, probabilities, dy, ignore_index, divisor, reduce
-    )
+    return right.cross_entropy_backward(np, labels, probabilities, dy, ignore_index, divisor)

@@ -37,12 +37,10 @@ def lrn_alpha_not_divided(
 
 @fault(BatchNorm)
 def batch_norm_constant_statistics(
-    weight: Array | None, normalized: Array, inv_std: Array, dy: Array, axes: Shape
+    weight: Array | None, normalized: Array, inv_std: Array, dy: Array
 ) -> Gradients:
     """The batch's mean and variance are treated as constants, as is right only in evaluation."""
-    return right.batch_norm_backward(
-        np, weight, normalized, inv_std, dy, True, True, True, axes, False
-    )
+    return right.batch_norm_backward(np, weight, normalized, inv_std, dy, training=False)
 
 
 @fault(LayerNorm)
@@ -51,10 +49,8 @@ def layer_norm_n_minus_one(
 ) -> Gradients:
     """The path through the variance divides by n − 1, but forward divided by n."""
     count = math.prod(dy.shape[axes[0] :])
-    dx, *others = right.layer_norm_backward(
-        np, weight, normalized, inv_std, dy, True, True, True, axes
-    )
-    through_variance = average(np, right.affine(np, dy, weight) * normalized, axes)
+    dx, *others = right.layer_norm_backward(np, weight, normalized, inv_std, dy, axes)
+    through_variance = average(np, right.affine(dy, weight) * normalized, axes)
     return dx - inv_std * normalized * through_variance / max(count - 1, 1), *others
 
 
@@ -65,7 +61,7 @@ def layer_norm_one_pass_variance(
     """The variance is mean(x²) − mean(x)², which cancels to nothing under a large offset."""
     mean = average(np, x, axes)
     inv_std = (np.maximum(average(np, x * x, axes) - mean**2, 0) + eps) ** -0.5
-    return right.affine(np, (x - mean) * inv_std, weight, bias), (x - mean) * inv_std, inv_std
+    return right.affine((x - mean) * inv_std, weight, bias), (x - mean) * inv_std, inv_std
 
 
 @fault(RMSNorm)
@@ -73,6 +69,4 @@ def rms_norm_subtracts_mean(
     weight: Array | None, normalized: Array, inv_std: Array, dy: Array, axes: Shape
 ) -> Gradients:
     """Backward is LayerNorm's, with a path through a mean that forward never took."""
-    return right.layer_norm_backward(np, weight, normalized, inv_std, dy, True, True, False, axes)[
-        :2
-    ]
+    return right.layer_norm_backward(np, weight, normalized, inv_std, dy, axes)[:2]

@@ -1,13 +1,14 @@
 """Faults of pooling, over images and over sequences."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from refimpl.core import Array, Draw
 from refimpl.layers import AvgPool2d, MaxPool2d, SequenceMax
 from refimpl.layers.pooling import vectorized as right
-from refimpl.layers.windows import Windows
+from refimpl.layers.windows import Windows, col2im, im2col
 
 from .fault import fault
 
@@ -34,23 +35,23 @@ def tied_sequences(draw: Draw) -> list[Array]:
 
 @fault(MaxPool2d, "ties", origin=PADDLE, inputs=tied_image)
 def max_pool_pays_every_tie(
-    x: Array, y: Array, max_index: Array, dy: Array, windows: Windows
+    x: Array, y: Array, max_index: Array, dy: Array, windows: Windows, used: Any
 ) -> Array:
     """Backward pays every pixel that equals the maximum, so a tie multiplies the gradient."""
-    return right.max_pool_backward(np, x, y, max_index, dy, windows, ties="all")
+    return right.max_pool_backward(np, x, y, max_index, dy, windows, used, ties="all")
 
 
 @fault(MaxPool2d, origin=PADDLE)
-def max_pool_non_square(x: Array, y: Array, dy: Array, windows: Windows) -> Array:
+def max_pool_non_square(x: Array, y: Array, dy: Array, windows: Windows, used: Any) -> Array:
     """Backward looks up each window's maximum with the output's height as the length of a row.
     On a square output the two are equal, and nothing shows."""
     rows, columns = np.indices(windows.count)
     planes = y.reshape(*y.shape[:2], math.prod(windows.count))
     looked_up = planes.take(rows * windows.count[0] + columns, axis=2, mode="clip")
-    canvas, dcanvas = windows.pad(np, x, math.nan), windows.canvas(np, dy)
-    for tap in windows.taps():
-        dcanvas[tap] += np.where(canvas[tap] == looked_up, dy, 0)
-    return windows.crop(np, dcanvas)
+    wins = im2col(np, x[used], windows, math.nan) == looked_up[:, None]
+    dx = np.zeros(x.shape)
+    dx[used] = col2im(np, np.where(wins, dy[:, None], 0), windows)
+    return dx
 
 
 @fault(MaxPool2d, "not-accumulated", inputs=peaked_image, stride=1)
@@ -63,18 +64,18 @@ def max_pool_overwrites(x: Array, max_index: Array, dy: Array) -> Array:
 
 
 @fault(MaxPool2d, direction="forward", padding=1, inputs=lambda d: [-abs(d.values(1, 1, 4, 4))])
-def max_pool_pads_with_zero(x: Array, windows: Windows) -> tuple[Array, Array]:
+def max_pool_pads_with_zero(x: Array, windows: Windows, used: Any) -> tuple[Array, Array]:
     """The padding is zeros, which beat every negative pixel."""
-    canvas = windows.pad(np, x)
-    y = np.max([canvas[tap] for tap in windows.taps()], axis=0)
-    return y, right.max_pool_forward(np, x, windows)[1]
+    y = im2col(np, x[used], windows).max(axis=1)
+    return y, right.max_pool_forward(np, x, windows, used)[1]
 
 
 @fault(AvgPool2d, "border", padding=1, count_include_pad=False)
-def avg_pool_fixed_divisor(dy: Array, windows: Windows) -> Array:
+def avg_pool_fixed_divisor(x: Array, dy: Array, windows: Windows, used: Any) -> Array:
     """Forward divides by the pixels that a window really covers, but backward by its full size."""
     covered = right.divisors(np, dy, windows, count_include_pad=False)
-    return right.avg_pool_backward(np, dy * covered / math.prod(windows.kernel), windows, False)
+    scaled = dy * covered / math.prod(windows.kernel)
+    return right.avg_pool_backward(np, x, scaled, windows, used, count_include_pad=False)
 
 
 @fault(

@@ -1,8 +1,11 @@
 """Faults in where a gradient is sent: along axes, into tables, back in time, across keys."""
 
+from typing import Any
+
 import numpy as np
 
 from refimpl.core import Array, Gradients, Shape
+from refimpl.core.definition.functions import arguments
 from refimpl.layers import LSTM, Attention, Embedding, Mul, Transpose
 from refimpl.layers.attention.vectorized import attention_backward
 from refimpl.layers.recurrent.vectorized import lstm_backward
@@ -33,15 +36,9 @@ def mul_averages_repeats(a: Array, b: Array, dy: Array) -> Gradients:
 
 
 @fault(LSTM)
-def lstm_drops_last_cell(
-    x: Array, h0: Array, c0: Array, weight_ih: Array, weight_hh: Array,
-    h: Array, gates: Array, cells: Array, dh: Array, dh_last: Array,
-) -> Gradients:  # fmt: skip
+def lstm_drops_last_cell(dc_last: Array, **given: Any) -> Gradients:
     """The walk back begins with a zero for the cell, though the last cell is an output too."""
-    return lstm_backward(
-        np, x, h0, c0, weight_ih, weight_hh, h, gates, cells, dh, dh_last, np.zeros(c0.shape),
-        True, True, True, True,
-    )  # fmt: skip
+    return lstm_backward(**arguments(lstm_backward, given | {"dc_last": np.zeros_like(dc_last)}))
 
 
 @fault(Attention, "scale")
@@ -49,4 +46,4 @@ def attention_forgets_the_scale(
     q: Array, k: Array, v: Array, mask: Array | None, weights: Array, dy: Array, causal: bool
 ) -> Gradients:
     """The scores were scaled going forward, but dq and dk are not scaled coming back."""
-    return attention_backward(np, q, k, v, mask, weights, dy, True, True, True, 1.0, causal)
+    return attention_backward(np, q, k, v, mask, weights, dy, 1.0, causal)

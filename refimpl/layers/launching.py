@@ -29,12 +29,11 @@ class Axis:
     span: int
 
 
-def axes(windows: Windows) -> dict[str, Axis]:
-    """The arguments `down` and `across` of a kernel."""
-    w = windows
-    pairs = w.image, w.count, w.kernel, w.stride, w.padding, w.dilation, w.start
-    spans = [(size - 1) * step + 1 for size, step in zip(w.kernel, w.dilation, strict=True)]
-    down, across = (Axis(*numbers) for numbers in zip(*pairs, spans, strict=True))
+def axes(windows: Windows, start: Shape = (0, 0)) -> dict[str, Axis]:
+    """The arguments `down` and `across` of a kernel. The windows leave out `start` pixels."""
+    w, image = windows, [n + skipped for n, skipped in zip(windows.image, start, strict=True)]
+    pairs = image, w.count, w.kernel, w.stride, w.padding, w.dilation, start, w.spans
+    down, across = (Axis(*numbers) for numbers in zip(*pairs, strict=True))
     return {"down": down, "across": across}
 
 

@@ -1,141 +1,93 @@
-"""Sliding windows as strided slices, for vectorized convolution, pooling and the CRF."""
+"""Windows that slide along any number of axes, for convolution, pooling and the CRF."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from functools import cached_property
+import math
+from dataclasses import dataclass
+from itertools import product
 from types import ModuleType
 from typing import Any
 
-from refimpl.core import Array, InputError, Pair
+from refimpl.core import Array, InputError, Shape
 
 
 @dataclass(frozen=True)
 class Windows:
-    """`count` windows down and across an image of size `image`."""
+    """`count` windows on an image of size `image`. Each field has a number for each axis."""
 
-    image: Pair
-    count: Pair
-    kernel: Pair
-    stride: Pair = (1, 1)
-    padding: Pair = (0, 0)
-    dilation: Pair = (1, 1)
-    start: Pair = (0, 0)
+    image: Shape
+    count: Shape
+    kernel: Shape
+    stride: Shape
+    padding: Shape
+    dilation: Shape
 
     def __post_init__(self) -> None:
-        rows, columns = (n + 2 * p for n, p in zip(self.image, self.padding, strict=True))
-        if rows * columns > 2**36:
-            raise InputError(f"with its padding, the image would be {rows:,} × {columns:,} pixels.")
-
-    @classmethod
-    def fit(
-        cls,
-        image: Pair,
-        kernel: Pair,
-        stride: Pair,
-        padding: Pair,
-        dilation: Pair = (1, 1),
-        start: Pair = (0, 0),
-        ceil_mode: bool = False,
-    ) -> "Windows":
-        """As many windows as fit. With `ceil_mode`, the last may hang over the edge."""
-        count = []
-        for axis, unit in enumerate(("rows", "columns")):
-            length, step, pad = image[axis] - start[axis], stride[axis], padding[axis]
-            span = dilation[axis] * (kernel[axis] - 1) + 1
-            room = length + 2 * pad - span
-            n = 1 + (-(-room // step) if ceil_mode else room // step)
-            if ceil_mode and (n - 1) * step >= length + pad:
-                n -= 1  # a window must begin before the image ends
-            if n < 1:
-                dilated = f" with dilation {dilation[axis]}" * (dilation[axis] > 1)
-                skipped = f" after start {start[axis]}" * (start[axis] > 0)
-                raise InputError(
-                    f"the kernel {kernel} is larger than the input {image}: it spans {span} "
-                    f"{unit}{dilated}, but x has {length}{skipped}, and padding adds {2 * pad}."
-                )
-            count.append(n)
-        return cls(image, (count[0], count[1]), kernel, stride, padding, dilation, start)
-
-    def slices(self, axis: int) -> list[slice]:
-        """For each kernel row (axis 0) or column (axis 1), where the windows have it."""
-        stride, dilation = self.stride[axis], self.dilation[axis]
-        reach = (self.count[axis] - 1) * stride + 1
-        firsts = range(0, self.kernel[axis] * dilation, dilation)
-        return [slice(first, first + reach, stride) for first in firsts]
-
-    def taps(self) -> list[Any]:
-        """For each kernel cell in reading order, the slice of the canvas that holds that cell
-        of every window."""
-        rows, columns = self.slices(0), self.slices(1)
-        return [(..., row, column) for row in rows for column in columns]
-
-    def put_back(self, blank: Array, parts: Iterable[Array], axis: int) -> None:
-        """Add each part to its one of `slices(axis)`, along the last axis of a blank array."""
-        for cut, part in zip(self.slices(axis), parts, strict=True):
-            view = blank[..., cut]
-            if cut.start < cut.step:  # no earlier slice has been here, and storing is faster
-                view[...] = part
-            else:
-                view += part
-
-    def band(self, rows: slice) -> tuple[slice, "Windows"]:
-        """The strip of the image that these rows of windows cover, and their windows on it."""
-        if rows.stop is None:
-            return rows, self
-        count = rows.stop - rows.start
-        top = self.start[0] + rows.start * self.stride[0] - self.padding[0]
-        bottom = top + self._span(0, count)
-        first, last = (min(max(row, self.start[0]), self.image[0]) for row in (top, bottom))
-        return slice(first, last), replace(
-            self,
-            image=(last - first, self.image[1]),
-            count=(count, self.count[1]),
-            padding=(min(max(first - top, 0), bottom - top), self.padding[1]),
-            start=(0, self.start[1]),
-        )
-
-    @cached_property
-    def size(self) -> Pair:
-        """That of the canvas: large enough for the padding and for every window."""
-        rows, columns = (
-            max(self.image[a] - self.start[a] + 2 * self.padding[a], self._span(a, self.count[a]))
-            for a in (0, 1)
-        )
-        return rows, columns
-
-    def canvas(self, xp: ModuleType, like: Array, fill: float = 0) -> Array:
-        """A blank canvas for each plane of `like`."""
-        return xp.full((*like.shape[:-2], *self.size), fill, dtype=like.dtype)
-
-    def pad(self, xp: ModuleType, x: Array, fill: float = 0) -> Array:
-        """A canvas with the image on it. It may be x itself."""
-        if self._is_bare:
-            return x
-        canvas = self.canvas(xp, x, fill)
-        canvas[self._on_canvas] = x[self._in_image]
-        return canvas
-
-    def crop(self, xp: ModuleType, canvas: Array) -> Array:
-        """The backward pass of `pad`. It may be a view of the canvas."""
-        if self.start == (0, 0):
-            return canvas[self._on_canvas]
-        x = xp.zeros((*canvas.shape[:-2], *self.image), dtype=canvas.dtype)
-        x[self._in_image] = canvas[self._on_canvas]
-        return x
-
-    def _span(self, axis: int, count: int) -> int:
-        """The rows or columns that so many windows cover."""
-        return (count - 1) * self.stride[axis] + (self.kernel[axis] - 1) * self.dilation[axis] + 1
+        sizes = [n + 2 * pad for n, pad in zip(self.image, self.padding, strict=True)]
+        if math.prod(sizes) > 2**36:
+            listed = " × ".join(f"{n:,}" for n in sizes)
+            raise InputError(f"with its padding, the image would be {listed} pixels.")
 
     @property
-    def _is_bare(self) -> bool:
-        return self.padding == self.start == (0, 0) and self.size == self.image
+    def spans(self) -> Shape:
+        """From the first cell of a window to its last."""
+        return tuple((k - 1) * d + 1 for k, d in zip(self.kernel, self.dilation, strict=True))
 
     @property
-    def _in_image(self) -> Any:
-        return ..., slice(self.start[0], None), slice(self.start[1], None)
+    def padded(self) -> Shape:
+        """The size of the image with its padding, and with room for a window that hangs over."""
+        axes = zip(self.image, self.padding, self.count, self.stride, self.spans, strict=True)
+        return tuple(max(n + 2 * pad, (i - 1) * step + span) for n, pad, i, step, span in axes)
 
-    @cached_property
-    def _on_canvas(self) -> Any:
-        sizes = zip(self.padding, self.image, self.start, strict=True)
-        return ..., *(slice(pad, pad + length - start) for pad, length, start in sizes)
+    @property
+    def inside(self) -> tuple[Any, ...]:
+        """Where the image lies in the padded one."""
+        return ..., *(slice(pad, pad + n) for pad, n in zip(self.padding, self.image, strict=True))
+
+
+def fit(image: Shape, start: Shape = (), ceil_mode: bool = False, **sizes: Shape) -> Windows:
+    """As many windows as fit from `start` on. With `ceil_mode`, the last may hang over the edge."""
+    start = start or (0,) * len(image)
+    rest = tuple(n - skipped for n, skipped in zip(image, start, strict=True))
+    windows, count = Windows(rest, (), **sizes), []
+    for axis, span in enumerate(windows.spans):
+        length, step, pad = rest[axis], windows.stride[axis], windows.padding[axis]
+        room = length + 2 * pad - span
+        n = 1 + (-(-room // step) if ceil_mode else room // step)
+        if ceil_mode and (n - 1) * step >= length + pad:
+            n -= 1  # a window must begin before the image ends
+        if n < 1:
+            unit = {1: "columns", 2: "rows"}.get(len(image) - axis, "planes")
+            dilated = f" with dilation {windows.dilation[axis]}" * (windows.dilation[axis] > 1)
+            skipped = f" after start {start[axis]}" * (start[axis] > 0)
+            raise InputError(
+                f"the kernel {windows.kernel} is larger than the input {image}: it spans {span} "
+                f"{unit}{dilated}, but x has {length}{skipped}, and padding adds {2 * pad}."
+            )
+        count.append(n)
+    return Windows(rest, tuple(count), **sizes)
+
+
+def taps(windows: Windows) -> list[tuple[Any, ...]]:
+    """For each cell of the kernel, the slice of the padded image with that cell of every window."""
+    axes = zip(windows.kernel, windows.dilation, windows.count, windows.stride, strict=True)
+    along = [[slice(u * d, u * d + n * s, s) for u in range(k)] for k, d, n, s in axes]
+    return [(..., *slices) for slices in product(*along)]
+
+
+def pad(xp: ModuleType, x: Array, windows: Windows, fill: float = 0) -> Array:
+    padded = xp.full((*x.shape[:2], *windows.padded), fill, dtype=x.dtype)
+    padded[windows.inside] = x
+    return padded
+
+
+def im2col(xp: ModuleType, x: Array, windows: Windows, fill: float = 0) -> Array:
+    """cells[a, k, b, i, j] is cell k of window (i, j) on the plane x[a, b]."""
+    padded = pad(xp, x, windows, fill)
+    return xp.stack([padded[tap] for tap in taps(windows)], axis=1)
+
+
+def col2im(xp: ModuleType, dcells: Array, windows: Windows) -> Array:
+    """The backward pass of im2col: put every cell back where it came from."""
+    dpadded = xp.zeros((len(dcells), dcells.shape[2], *windows.padded), dtype=dcells.dtype)
+    for k, tap in enumerate(taps(windows)):
+        dpadded[tap] += dcells[:, k]  # overlapping windows add
+    return dpadded[windows.inside]

@@ -115,6 +115,8 @@ class Recorder(Tape):
         return self.notes.lift(value, name) if isinstance(value, NUMBERS) else value
 
     def label_float(self, value: Any, name: str) -> Any:
+        if isinstance(value, tuple) and hasattr(value, "_fields"):  # options, by their own names
+            return type(value)(*map(self.label_float, value, value._fields))
         return self.notes.lift(value, name) if isinstance(value, float) else value
 
     def branch(self, test: Any) -> "Recorder":

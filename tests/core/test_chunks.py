@@ -3,14 +3,18 @@ import os
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
+import refimpl
 from refimpl import layers as L
 from refimpl.core.running import chunks
+from refimpl.core.running import threads as sharing
+from refimpl.core.running.backends import Version
 from tests.support import strict_cupy
 
 ROWS = np.random.default_rng(0).standard_normal((64, 256)).astype(np.float32)
@@ -20,7 +24,7 @@ ROWS = np.random.default_rng(0).standard_normal((64, 256)).astype(np.float32)
 def threads(monkeypatch):
     """Sets the number of threads, whatever the machine has. ROWS is cut into 16 chunks."""
     monkeypatch.setattr(chunks, "CHUNK_BYTES", ROWS.nbytes // 16)
-    return lambda count: monkeypatch.setattr(chunks, "thread_limit", lambda: count)
+    return lambda count: monkeypatch.setattr(sharing, "thread_limit", lambda: count)
 
 
 def blas_threads():
@@ -33,40 +37,70 @@ def everything(layer, *inputs):
     return [array.tobytes() for array in arrays if array is not None]
 
 
-@pytest.mark.parametrize("whole", [(), 0, 1, -1, (0, 2), (1, 2)])
-def test_tiles_cover_each_element_once_and_keep_the_whole_axes(threads, whole):
-    visits = np.zeros((3, 37, 301))
-    cuts = chunks.tiles(visits, whole)
-    assert len(cuts) > 1
-    for tile in cuts:
-        visits[tile] += 1
-        assert all(visits[tile].shape[a] == visits.shape[a] for a in np.ravel(whole).astype(int))
-    assert (visits == 1).all()
+def in_chunks(function, x, cuts, shapes, *others):
+    """A layer with this forward pass, as if it were built in."""
+
+    class Probe(refimpl.Layer):
+        inputs = ("x", "scale?")
+        outputs = tuple(shapes)
+        forward_vectorized = function
+
+        def plan(self):
+            return refimpl.Plan(shapes, cuts=cuts)
+
+    with mock.patch.object(Version, "built_in", True):
+        return Probe().forward(x, *others).outputs
 
 
-def test_apply_joins_places_and_adds_up(threads):
+def by_rows(step, x=ROWS):
+    return in_chunks(step, x, {"x": [0], "y": [0]}, {"y": x.shape})[0]
+
+
+@pytest.mark.parametrize("axes", [(0, 1, 2), (1, 2), (0, 2), (0, 1), (1,), (-3,)])
+def test_chunks_cover_each_element_once_and_keep_the_other_axes_whole(threads, axes):
+    x, seen = np.arange(3 * 37 * 601.0).reshape(3, 37, 601), []
+
+    def step(x):
+        seen.append(x)
+        return x
+
+    assert_array_equal(in_chunks(step, x, {"x": axes, "y": axes}, {"y": x.shape})[0], x)
+    assert len(seen) > 1
+    assert sum(part.size for part in seen) == x.size
+    for axis in {0, 1, 2} - {axis % 3 for axis in axes}:
+        assert {part.shape[axis] for part in seen} == {x.shape[axis]}
+
+
+def test_results_are_joined_along_their_own_axes_or_else_add_up(threads):
     threads(3)
+    cuts = {"x": [0], "scale": [0], "y": [0], "turned": [1]}
+    shapes = {"y": ROWS.shape, "turned": ROWS.T.shape, "sums": (256,)}
+    y, turned, sums = in_chunks(
+        lambda x, scale: (x * scale, x.T, x.sum(0)), ROWS, cuts, shapes, ROWS[:1]
+    )
+    assert_array_equal(y, ROWS * ROWS[0], strict=True)
+    assert_array_equal(turned, ROWS.T, strict=True)
+    assert_allclose(sums, ROWS.sum(0), atol=1e-5, strict=True)
 
-    def step(a, scale, absent, out):
-        return np.multiply(a, scale, out=out), a.argmax(1, keepdims=True), absent, a.sum(0)
 
-    found = chunks.apply(step, ROWS, ROWS[:1], None, whole=1, into=1, sums=1)
-    assert_array_equal(found[0], ROWS * ROWS[0], strict=True)
-    assert_array_equal(found[1], ROWS.argmax(1, keepdims=True), strict=True)
-    assert found[2] is None
-    assert_allclose(found[3], ROWS.sum(0), atol=1e-5, strict=True)
+def test_a_subclass_that_rewrites_a_pass_gets_the_whole_batch(threads):
+    class Centred(L.Tanh):
+        def forward_vectorized(self, x):
+            return x - x.mean()
+
+    assert_array_equal(Centred().forward(ROWS).output, ROWS - ROWS.mean())
 
 
 def test_chunks_really_run_side_by_side_on_no_more_threads_than_allowed(threads):
     threads(4)
     meeting, seen = threading.Barrier(4, timeout=20), set()
 
-    def step(a):
+    def step(x):
         seen.add(threading.current_thread())
         meeting.wait()
-        return a
+        return x
 
-    assert_array_equal(chunks.apply(step, ROWS), ROWS)
+    assert_array_equal(by_rows(step), ROWS)
     assert len(seen) == 4
     assert [thread for thread in seen if thread.is_alive()] == [threading.current_thread()]
 
@@ -75,33 +109,28 @@ def test_sums_are_added_in_order_even_if_the_first_chunk_ends_last(threads):
     threads(3)
     others_ended, order = threading.Semaphore(0), []
 
-    class Total:
-        def __getitem__(self, index):
-            order.append(index)
-            return 0
-
-    def step(tile):
-        if tile[0].start == 0:
+    def compute(job):
+        if job == 0:
             assert all(others_ended.acquire(timeout=20) for _ in range(2))
         else:
             others_ended.release()
-        return tile[0].start, 1
+        return job
 
-    chunks.accumulate(Total(), step, ROWS, whole=1, cost=1, least=1)
-    assert order == list(range(0, 64, 4))
+    sharing.share(compute, order.append, range(16), most=3)
+    assert order == list(range(16))
 
 
 def test_the_floating_point_rules_of_the_caller_hold_on_every_thread(threads):
     threads(2)
     caller, meeting = threading.current_thread(), threading.Barrier(2, timeout=20)
 
-    def step(a):
+    def compute(a):
         meeting.wait()
-        return a.sum() if threading.current_thread() is caller else (a * 1e30 * 1e30).sum()
+        return a if threading.current_thread() is caller else a * 1e30 * 1e30
 
     buffer = np.getbufsize()
     with np.errstate(over="raise"), pytest.raises(FloatingPointError):
-        chunks.apply(step, ROWS[:8], sums=1)
+        sharing.share(compute, len, ROWS[:2], most=2)
     assert np.getbufsize() == buffer
 
 
@@ -143,12 +172,12 @@ def test_no_bit_depends_on_our_threads_or_on_those_of_blas(threads, layer, shape
 
 
 def test_blas_gets_its_threads_back_after_an_error_too(threads):
-    def step(a):
+    def step(x):
         raise ZeroDivisionError(blas_threads())
 
     with threadpool_limits(2, "blas"):
         with pytest.raises(ZeroDivisionError) as error:
-            chunks.apply(step, ROWS)
+            by_rows(step)
         assert 1 in error.value.args[0]
         assert set(blas_threads()) == {2}
 
@@ -164,7 +193,7 @@ def test_the_tightest_limit_on_threads_wins(monkeypatch, variable, cores, blas, 
         monkeypatch.setenv("OMP_NUM_THREADS", variable)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(cores)), raising=False)
     with threadpool_limits(blas, "blas"):
-        assert chunks.thread_limit() == expected
+        assert sharing.thread_limit() == expected
 
 
 def test_callers_on_several_threads_do_not_disturb_each_other(threads):
@@ -191,17 +220,17 @@ def test_a_fork_while_another_thread_is_at_work(threads):
     expected = everything(L.LayerNorm(), ROWS, ROWS[0])
     working, forked = threading.Event(), threading.Event()
 
-    def step(a):
+    def step(x):
         working.set()
         forked.wait(20)
-        return a
+        return x
 
     def child():
         assert everything(L.LayerNorm(), ROWS, ROWS[0]) == expected
         assert set(blas_threads()) == {2}
 
     with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other:
-        other.submit(chunks.apply, step, ROWS)
+        other.submit(by_rows, step)
         assert working.wait(20)
         process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
         process.start()
@@ -212,9 +241,9 @@ def test_a_fork_while_another_thread_is_at_work(threads):
 
 @pytest.mark.parametrize(
     ("layer", "shapes"),
-    [(L.Conv2d(2, 2), [(1, 4, 1024, 128), (4, 4, 5, 5)]), (L.LayerNorm(), [(2048, 256), (256,)]),
+    [(L.Conv2d(2, 2), [(256, 4, 32, 16), (4, 4, 5, 5)]), (L.LayerNorm(), [(2048, 256), (256,)]),
      (L.MaxPool2d(3, 1), [(16, 32, 32, 32)]), (L.LocalResponseNorm(5), [(1, 4, 512, 256)])],
-    ids=["one tall image", "rows", "planes", "pixels"],
+    ids=["samples", "rows", "planes", "pixels"],
 )  # fmt: skip
 def test_no_temporary_array_is_nearly_as_large_as_the_input(threads, layer, shapes):
     threads(1)
@@ -234,4 +263,6 @@ def test_no_temporary_array_is_nearly_as_large_as_the_input(threads, layer, shap
 
 def test_arrays_on_a_gpu_are_not_cut(threads):
     with strict_cupy.installed() as cupy:
-        assert chunks.tiles(cupy.asarray(ROWS)) == [(slice(None), slice(None))]
+        strict_cupy.calls.clear()
+        L.Tanh().forward(cupy.asarray(ROWS), backend="cupy")
+    assert strict_cupy.calls.count("tanh") == 1

@@ -1,5 +1,5 @@
-"""Large arrays take other paths than small ones. Here the thresholds shrink, so that every layer
-meets those paths on cases that the loops can judge."""
+"""Large arrays are cut into chunks. Here the chunks shrink, so that every layer's cuts are tried on
+cases that the loops can judge."""
 
 import numpy as np
 import pytest
@@ -9,20 +9,15 @@ from hypothesis import strategies as st
 from refimpl import Case
 from refimpl import layers as L
 from refimpl.core.running import chunks
-from refimpl.layers import reductions
-from refimpl.layers.sequence import vectorized as sequence
-from tests.layers.test_edge_cases import CASES
-from tests.layers.test_edge_cases import test_edge_case as check_edge_case
 from tests.support.cases import assert_close, assert_same_results, cases, results, with_reals
+from tests.support.edge_cases import CASES, check_edge_case
 
 
 @pytest.fixture(autouse=True)
 def all_is_large(monkeypatch):
-    for name, value in {"CHUNK_BYTES": 32, "SHORTEST_RUN": 1, "NARROWEST_MATRIX": 1}.items():
-        monkeypatch.setattr(chunks, name, value)
-    for name, value in {"LARGE": 1, "SHORTEST_ROW": 2, "LONGEST_ROW": 6, "FOLDS": 2}.items():
-        monkeypatch.setattr(reductions, name, value)
-    monkeypatch.setattr(sequence, "LONGEST", 2)
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 32)
+    monkeypatch.setattr(chunks, "SHORTEST_RUN", 1)
+    monkeypatch.setattr(chunks, "TIMES_THE_WEIGHTS", 0)
 
 
 def spoiled(special, seed):
@@ -57,7 +52,7 @@ def test_chunks_agree_with_the_loops_on_ties_in_float32(cls, data, order):
 
 
 @pytest.mark.parametrize(("layer", "inputs", "y", "dx", "dy", "tolerance"), CASES)
-def test_edge_cases_hold_on_the_fast_paths(layer, inputs, y, dx, dy, tolerance):
+def test_edge_cases_hold_in_chunks(layer, inputs, y, dx, dy, tolerance):
     check_edge_case("numpy", layer, inputs, y, dx, dy, tolerance)
 
 
@@ -66,7 +61,7 @@ def with_upstream(layer, inputs, rng):
     return Case(layer, tuple(inputs), (rng.standard_normal(shape),))
 
 
-@pytest.mark.parametrize("chunk", [32, 1024, 2**20], ids=["rows", "samples", "whole"])
+@pytest.mark.parametrize("chunk", [32, 2**20], ids=["samples", "whole"])
 @pytest.mark.parametrize("seed", range(12))
 @pytest.mark.parametrize("cls", [L.Conv2d, L.ConvTranspose2d])
 def test_convolutions_that_keep_their_width_or_have_wide_padding(monkeypatch, cls, seed, chunk):

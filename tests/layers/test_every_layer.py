@@ -1,5 +1,6 @@
-"""One suite for all of refimpl.LAYERS. Nothing here knows any layer by name."""
+"""One suite for all of refimpl.LAYERS. A new layer is tested here with no edit."""
 
+import inspect
 import sys
 
 import numpy as np
@@ -8,6 +9,7 @@ from hypothesis import assume, given, reject, settings
 from hypothesis import strategies as st
 
 import refimpl
+from refimpl.core.definition.functions import parameters, with_helpers
 from refimpl.core.description import describe
 from tests.support.cases import (
     assert_close,
@@ -54,20 +56,44 @@ def test_agrees_with_the_loops_on_nan_and_inf(cls, derived, data, special):
     assert_same_results(results(case, derived), results(case, "loops"), 1e-10)
 
 
-@pytest.mark.parametrize(
-    ("dtype", "scale"), [("f8", 1e200), ("f8", 1e-200), ("f4", 1e25), ("f4", 1e-25)]
-)
+SCALES = [("f8", 1e200), ("f8", 1e-200), ("f4", 1e25), ("f4", 1e-25)]
+
+
+def assert_agrees_at_scale(case, backend, dtype, scale):
+    """Each result is held to its own size, however small that is."""
+    first = case.inputs[kinds(case).index("float")]
+    case = with_reals(case, lambda a: (a * scale if a is first else a).astype(dtype))
+    actual, expected = results(case, backend), results(case, "loops")
+    tolerance = 1e-10 if dtype == "f8" else 1e-4
+    for name in expected:
+        # A saturated gate's slope is rounding error, which the huge input then multiplies.
+        floor = scale if name.startswith("grad") else np.finfo(dtype).tiny / tolerance
+        assert_close(actual[name], expected[name], tolerance, name, floor)
+
+
+@pytest.mark.parametrize(("dtype", "scale"), SCALES)
 @settings(max_examples=5)
 @given(data=st.data())
 def test_agrees_with_the_loops_on_a_huge_or_tiny_input(cls, derived, data, dtype, scale):
-    case = data.draw(cases(cls))
-    first = case.inputs[kinds(case).index("float")]
-    case = with_reals(case, lambda a: (a * scale if a is first else a).astype(dtype))
-    actual, expected = results(case, derived), results(case, "loops")
-    for name in expected:
-        # A saturated gate's slope is rounding error, which the huge input then multiplies.
-        floor = max(scale, 1) if name.startswith("grad") else 1
-        assert_close(actual[name], expected[name], 1e-10 if dtype == "f8" else 1e-4, name, floor)
+    assert_agrees_at_scale(data.draw(cases(cls)), derived, dtype, scale)
+
+
+class FlushesItsValue(refimpl.layers.Tanh):
+    def forward_vectorized(x):
+        return np.where(abs(x) < 1e-15, 0, np.tanh(x))
+
+
+class FlushesItsGradient(refimpl.layers.Mul):
+    def backward_vectorized(a, b, dy):
+        return dy * b, (dy * np.where(abs(a) < 1e-15, 0, a)).sum(axis=0)
+
+
+@pytest.mark.parametrize(("dtype", "scale"), SCALES[1::2])
+@pytest.mark.parametrize("wrong", [FlushesItsValue, FlushesItsGradient])
+def test_a_layer_that_flushes_tiny_inputs_to_zero_is_caught(wrong, dtype, scale):
+    assert_agrees_at_scale(wrong.example(), "numpy", dtype, 1)
+    with pytest.raises(AssertionError, match="Not equal to tolerance"):
+        assert_agrees_at_scale(wrong.example(), "numpy", dtype, scale)
 
 
 @settings(max_examples=8)
@@ -166,7 +192,7 @@ def lines_run(function):
 
     def trace(frame, event, argument):
         nonlocal count
-        if not frame.f_code.co_filename.endswith("loops.py"):
+        if not frame.f_code.co_filename.endswith(("loops.py", "elementwise.py")):
             return None
         count += event == "line"
         return trace
@@ -181,11 +207,19 @@ def lines_run(function):
 
 
 def test_propagate_down_skips_the_work_of_the_loops(cls):
+    """Heeding a flag is optional, but loops that ask for one must have a use for it."""
     case = cls.example()
     run = case.layer.forward(*case.inputs, backend="loops")
-    flags = [i != kinds(case).index("float") for i in range(len(case.inputs))]
+    heeded = [slot.flag in parameters(cls.backward_loops) for slot in case.slots.grad_inputs]
+    flags = [any(heeded) and i != heeded.index(True) for i in range(len(heeded))]
     fewer = lines_run(lambda: run.backward(*case.grad_outputs, propagate_down=flags))
     assert fewer < lines_run(lambda: run.backward(*case.grad_outputs))
+
+
+def test_both_vectorized_passes_are_short_enough_to_follow(cls):
+    functions = {*with_helpers(cls.forward_vectorized), *with_helpers(cls.backward_vectorized)}
+    lines = sum(len(inspect.getsourcelines(each)[0]) for each in functions)
+    assert lines <= (190 if cls.__name__ == "MultiStageCRF" else 75)
 
 
 def test_device_arrays_give_device_arrays(cls, cupy):

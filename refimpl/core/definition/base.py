@@ -125,7 +125,12 @@ class Definition:
 
 def slots_of(layer: Definition, count: int) -> Slots:
     """Those of a call with `count` inputs."""
-    return make_slots(layer.declared_inputs(), count, tuple(layer.outputs), tuple(layer.saves))
+    return _slots(layer.__class__, count)  # type: ignore[arg-type]
+
+
+@functools.cache
+def _slots(cls: type[Definition], count: int) -> Slots:
+    return make_slots(cls.declared_inputs(), count, cls.outputs, cls.saves)
 
 
 def all_slots(layer: Definition, count: int) -> Slots:

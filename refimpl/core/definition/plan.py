@@ -19,6 +19,11 @@ class Plan:
     integers:  the outputs and saved arrays that hold indices.
     window:    the cells of a sliding window, by which the work exceeds the size of the arrays.
     elementwise: whether each output is a function of the same cell of the one input alone.
+    cuts:      for built-in layers, the axes along which the vectorized code may be given a chunk
+               of each array. They line up: the first of x goes with the first of y, and so on.
+               An array that is not listed, or is broadcast there, is shared by the chunks. If it
+               is a result, or a gradient, then what the chunks give for it adds up.
+    scratch:   the elements of the largest temporary array, if that outgrows all the others.
     """
 
     shapes: Mapping[str, Shape | None] = field(default_factory=dict)
@@ -27,6 +32,8 @@ class Plan:
     integers: Collection[str] = ()
     window: int = 1
     elementwise: bool = False
+    cuts: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    scratch: int = 0
 
 
 def expect_shape(name: str, array: Array | None, shape: Shape, reason: str) -> None:

@@ -9,7 +9,6 @@ These names are made here and read here, and nowhere else. Other code passes a `
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from .inputs import Input
@@ -109,9 +108,8 @@ class Slots:
         return ({slot.label: slot for slot in self} | {slot.name: slot for slot in self}).get(text)
 
 
-@cache
 def make_slots(
-    declared: tuple[Input, ...], count: int, outputs: tuple[str, ...], saves: tuple[str, ...]
+    declared: Sequence[Input], count: int, outputs: Sequence[str], saves: Sequence[str]
 ) -> Slots:
     """Of a call with `count` inputs."""
     parts: list[tuple[Input, int | None]] = [(each, None) for each in declared if not each.many]

@@ -74,6 +74,11 @@ class Version:
     def loops(self) -> bool:
         return self.backend in ("loops", "numba")
 
+    @property
+    def built_in(self) -> bool:
+        """False for a subclass's own pass, which may mix what its inherited plan would cut."""
+        return self.function.__module__.startswith("refimpl.layers.")
+
     def announce(self, name: str, asked: Mode) -> None:
         """Refuse a fallback in strict mode, and warn of one that leaves the GPU."""
         if self.backend == asked.backend:

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, DType, convert, is_float
+from ..arrays import Array, DType, Shape, convert, is_float
 from ..definition.base import Definition, all_slots
-from ..definition.functions import Function, arguments, asked
+from ..definition.functions import Function, arguments, parameters, takes_all
 from ..definition.plan import Plan
-from ..definition.slots import Slot, by_parameter
+from ..definition.slots import Slot, by_parameter, present
 
 
 class Binding:
@@ -22,6 +22,16 @@ class Binding:
         self.constants: dict[str, object] = {"self": layer, **layer.options, **plan.constants}
         if (last := layer.declared_inputs()[-1]).many and len(inputs) < len(layer.inputs):
             self.constants |= {last.name: (), f"d{last.name}": (), f"need_d{last.name}": False}
+
+    @property
+    def shapes(self) -> dict[Slot, Shape]:
+        """Of the inputs that are there, their gradients, and the results that the plan lists."""
+        slots, results = self.slots, self.slots.results("forward")
+        shapes = present(results, [self.plan.shapes.get(slot.parameter) for slot in results])
+        for slot, gradient in zip(slots.inputs, slots.grad_inputs, strict=True):
+            if self.arrays[slot] is not None:
+                shapes[slot] = shapes[gradient] = self.arrays[slot].shape
+        return shapes
 
     def extended(self, arrays: Mapping[Slot, Array], **constants: object) -> "Binding":
         """A copy that has these too, in place of any that it had."""
@@ -42,17 +52,23 @@ class Binding:
 
     def read_by(self, function: Function) -> dict[Slot, Array]:
         """The arrays that `function` is given."""
-        names = set(asked(function, [slot.parameter for slot in self.arrays])) - set(self.constants)
-        return {s: a for s, a in self.arrays.items() if s.parameter in names and a is not None}
+        names = None if takes_all(function) else parameters(function)
+        return {
+            slot: array
+            for slot, array in self.arrays.items()
+            if array is not None and slot.parameter not in self.constants
+            if names is None or slot.parameter in names
+        }
 
     def converted(self, function: Function, dtype: DType, order: Any, gpu: bool) -> "Binding":
         """A copy whose arrays are as `function` needs them, and read-only."""
         arrays = {}
         for slot, array in self.read_by(function).items():
-            arrays[slot] = convert(array, dtype if is_float(array.dtype) else None, gpu)
+            array = convert(array, dtype if is_float(array.dtype) else None, gpu)
             if not gpu:
-                arrays[slot] = np.asarray(arrays[slot], order=order).view()
-                arrays[slot].setflags(write=False)
+                array = np.asarray(array, order=order).view()
+                array.setflags(write=False)
+            arrays[slot] = array
         return self.extended(arrays)
 
     def view_of(self, slot: Slot) -> Any:

@@ -5,7 +5,7 @@ Loops get zeroed float64 arrays to fill. Vectorized functions return their resul
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from ..errors import DefinitionError
 from . import chunks, compiled
 from .backends import Version
 from .binding import Binding
+from .chunks import as_list
 
 Caller: TypeAlias = Callable[[Version, Binding], None]
 
@@ -29,7 +30,7 @@ def call_loops(version: Version, binding: Binding) -> None:
             returned = compiled.call(version.function, chosen)
         else:
             returned = version.function(**chosen)
-    for each in () if returned is None else _as_list(returned):
+    for each in () if returned is None else as_list(returned):
         if not any(each is argument for argument in chosen.values()):
             raise DefinitionError(
                 f"{version.function.__name__} returned a new value, but loops fill the arrays that "
@@ -93,7 +94,9 @@ def run_vectorized(version: Version, binding: Binding, dtype: DType) -> list[Arr
 
     def call(working: DType) -> list[Array]:
         converted = binding.converted(version.function, working, "K", gpu)
-        return _as_list(chunks.call(version.function, converted.arguments(version.function)))
+        if version.built_in and not gpu:
+            return as_list(chunks.call(version, converted, working))
+        return as_list(version.function(**converted.arguments(version.function)))
 
     # A square or a sum may leave float32's range though the result fits. Then go wider.
     if dtype != FLOAT64:
@@ -106,7 +109,3 @@ def run_vectorized(version: Version, binding: Binding, dtype: DType) -> list[Arr
                 return results
     with np.errstate(all="ignore"):
         return call(FLOAT64)
-
-
-def _as_list(returned: Any) -> list[Any]:
-    return list(returned) if isinstance(returned, (tuple, list)) else [returned]

@@ -1,4 +1,8 @@
-"""Activations, one number at a time. Elementwise layers see every array as flat."""
+"""Activations, one number at a time. Elementwise layers see every array as flat.
+
+The loops around a value and a slope are in elementwise.py. ReLU has its own, since it chooses where
+the others multiply: a closed one stops even an infinite dy.
+"""
 
 import math
 
@@ -11,27 +15,21 @@ GELU_SCALE = math.sqrt(2 / math.pi)
 GELU_CUBIC = 0.044715
 
 
-def tanh_forward(x: Array, y: Array) -> None:
-    for i in range(len(x)):
-        y[i] = math.tanh(x[i])
+def tanh_value(x: float) -> float:
+    return math.tanh(x)
 
 
-def tanh_backward(y: Array, dy: Array, dx: Array) -> None:
-    """The slope follows from the output alone, so x need not be kept."""
-    for i in range(len(y)):
-        slope = 1 - y[i] ** 2
-        dx[i] = dy[i] * slope
+def tanh_slope(x: float, y: float) -> float:
+    """The slope follows from the output alone."""
+    return 1 - y**2
 
 
-def sigmoid_forward(x: Array, y: Array) -> None:
-    for i in range(len(x)):
-        y[i] = sigmoid(x[i])
+def sigmoid_value(x: float) -> float:
+    return sigmoid(x)
 
 
-def sigmoid_backward(y: Array, dy: Array, dx: Array) -> None:
-    for i in range(len(y)):
-        slope = y[i] * (1 - y[i])
-        dx[i] = dy[i] * slope
+def sigmoid_slope(x: float, y: float) -> float:
+    return y * (1 - y)
 
 
 def leak(value: float, negative_slope: float) -> float:
@@ -52,34 +50,30 @@ def relu_backward(x: Array, dy: Array, dx: Array, negative_slope: float) -> None
         dx[i] = leak(dy[i], negative_slope) if closed else dy[i]
 
 
-def gelu_gate(x: float, by_tanh: bool) -> float:
+def gelu_gate(x: float, approximate: str) -> float:
     """Φ(x): the share of x that GELU lets through."""
-    if by_tanh:
+    if approximate == "tanh":
         return 0.5 * (1 + math.tanh(GELU_SCALE * (x + GELU_CUBIC * x**3)))
     return 0.5 * math.erfc(-x / math.sqrt(2))
 
 
-def gelu_gate_slope(x: float, by_tanh: bool) -> float:
+def gelu_gate_slope(x: float, approximate: str) -> float:
     """Φ'(x)."""
-    if by_tanh:
+    if approximate == "tanh":
         squashed = math.tanh(GELU_SCALE * (x + GELU_CUBIC * x**3))
         return 0.5 * (1 - squashed**2) * GELU_SCALE * (1 + 3 * GELU_CUBIC * x**2)
     return math.exp(-(x**2) / 2) / math.sqrt(2 * math.pi)
 
 
-def gelu_forward(x: Array, y: Array, by_tanh: bool) -> None:
-    for i in range(len(x)):
-        y[i] = 0.0 if x[i] < -GELU_FLAT else x[i] * gelu_gate(x[i], by_tanh)
+def gelu_value(x: float, approximate: str) -> float:
+    return 0.0 if x < -GELU_FLAT else x * gelu_gate(x, approximate)
 
 
-def gelu_backward(x: Array, dy: Array, dx: Array, by_tanh: bool) -> None:
+def gelu_slope(x: float, y: float, approximate: str) -> float:
     """The product rule on x · Φ(x)."""
-    for i in range(len(x)):
-        if abs(x[i]) > GELU_FLAT:
-            slope = 1.0 if x[i] > 0 else 0.0
-        else:
-            slope = gelu_gate(x[i], by_tanh) + x[i] * gelu_gate_slope(x[i], by_tanh)
-        dx[i] = dy[i] * slope
+    if abs(x) > GELU_FLAT:
+        return 1.0 if x > 0 else 0.0
+    return gelu_gate(x, approximate) + x * gelu_gate_slope(x, approximate)
 
 
 def softmax_forward(x: Array, y: Array) -> None:

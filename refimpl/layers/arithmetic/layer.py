@@ -2,13 +2,13 @@
 
 import math
 
-from refimpl.core import Array, Draw, Input, InputError, Layer, Plan, Shape
+from refimpl.core import Array, Draw, Input, InputError, Plan, Shape
 
 from ..axes import broadcast, broadcasting, draw_broadcastable, stacked
-from . import loops, vectorized
+from ..family import BuiltIn
 
 
-class Linear(Layer):
+class Linear(BuiltIn):
     """A fully connected layer, on the last axis of x."""
 
     inputs = (
@@ -23,16 +23,12 @@ class Linear(Layer):
         r"\text{dbias}_o = \sum_n dy_{n,o}",
     )
 
-    forward_loops = loops.linear_forward
-    backward_loops = loops.linear_backward
-    forward_vectorized = vectorized.linear_forward
-    backward_vectorized = vectorized.linear_backward
-
     def plan(self, x: Array, weight: Array) -> Plan:
         rows = math.prod(x.shape[:-1])
         return Plan(
             {"y": (*x.shape[:-1], len(weight))},
             views={"x": (rows, x.shape[-1]), "y": (rows, len(weight))},
+            cuts=dict.fromkeys("xy", range(x.ndim - 1)),
         )
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
@@ -40,17 +36,12 @@ class Linear(Layer):
         return [x, draw.values(outputs, x.shape[-1]), draw.optional(draw.values(outputs))]
 
 
-class MatMul(Layer):
+class MatMul(BuiltIn):
     """The matrix product, with NumPy's rules for vectors and for stacks of matrices."""
 
     inputs = (Input("a", "..., columns of a"), Input("b", "..., columns of b"))
     forward_formulas = (r"y = a \, b",)
     backward_formulas = (r"da = dy \; b^\top", r"db = a^\top dy")
-
-    forward_loops = loops.matmul_forward
-    backward_loops = loops.matmul_backward
-    forward_vectorized = vectorized.matmul_forward
-    backward_vectorized = vectorized.matmul_backward
 
     def plan(self, a: Array, b: Array) -> Plan:
         left: Shape = a.shape if a.ndim > 1 else (1, *a.shape)
@@ -62,10 +53,14 @@ class MatMul(Layer):
             )
         batch = broadcast(2, a=a.shape, b=b.shape)
         product = (*batch, left[-2], right[-1])
+        cuts = dict.fromkeys("aby", range(-len(product), -2))
+        if b.ndim == 2:  # it is a weight, which each row of a meets alone
+            cuts = dict.fromkeys("ay", range(a.ndim - 1))
         return Plan(
             {"y": batch + a.shape[-2:-1] + (b.shape[-1:] if b.ndim > 1 else ())},
             {"stacks": (left, right, product), **broadcasting(batch, a=left[:-2], b=right[:-2])},
             views={"a": stacked(left), "b": stacked(right), "y": stacked(product)},
+            cuts=cuts if min(a.ndim, b.ndim) > 1 else {},
         )
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
@@ -76,7 +71,7 @@ class MatMul(Layer):
         return [a, draw.values(*draw.choice(right, a.shape[-1:]))]
 
 
-class Broadcasting(Layer):
+class Broadcasting(BuiltIn):
     """An elementwise operation on two arrays, with NumPy's broadcasting."""
 
     inputs = ("a", "b")
@@ -87,6 +82,7 @@ class Broadcasting(Layer):
             {"y": shape},
             broadcasting(shape, a=a.shape, b=b.shape),
             views={"a": (a.size,), "b": (b.size,), "y": (math.prod(shape),)},
+            cuts=dict.fromkeys("aby", range(-len(shape), 0)),
         )
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
@@ -102,11 +98,6 @@ class Add(Broadcasting):
     forward_formulas = (r"y = a + b",)
     backward_formulas = (r"da = \sum_{\text{repeats}} dy", r"db = \sum_{\text{repeats}} dy")
 
-    forward_loops = loops.add_forward
-    backward_loops = loops.add_backward
-    forward_vectorized = vectorized.add_forward
-    backward_vectorized = vectorized.add_backward
-
 
 class Mul(Broadcasting):
     """Multiplies two arrays, element by element, with broadcasting."""
@@ -116,8 +107,3 @@ class Mul(Broadcasting):
         r"da = \sum_{\text{repeats}} dy \cdot b",
         r"db = \sum_{\text{repeats}} dy \cdot a",
     )
-
-    forward_loops = loops.mul_forward
-    backward_loops = loops.mul_backward
-    forward_vectorized = vectorized.mul_forward
-    backward_vectorized = vectorized.mul_backward

@@ -2,14 +2,14 @@
 
 import math
 
-from refimpl.core import Array, Draw, Input, InputError, Layer, Plan, option
+from refimpl.core import Array, Draw, Input, InputError, Plan, option
 
 from ..axes import broadcast, broadcasting, draw_broadcastable, stacked
-from . import loops, vectorized
+from ..family import BuiltIn
 from .conventions import CONVENTIONS, amend_attention
 
 
-class Attention(Layer):
+class Attention(BuiltIn):
     """Gives each query a blend of the values, weighted by how well their keys match it.
 
     Leading axes, such as samples and heads, broadcast. In the mask, True means attend. The causal
@@ -39,11 +39,6 @@ class Attention(Layer):
         r"dq = \text{scale} \cdot dS \; k, \quad dk = \text{scale} \cdot dS^\top q",
     )
 
-    forward_loops = loops.attention_forward
-    backward_loops = loops.attention_backward
-    forward_vectorized = vectorized.attention_forward
-    backward_vectorized = vectorized.attention_backward
-
     conventions = CONVENTIONS
     amend_truth = amend_attention
 
@@ -66,6 +61,7 @@ class Attention(Layer):
             {"scale": scale, "pairs": pairs}
             | broadcasting(batch, **{name: shape[:-2] for name, shape in operands.items()}),
             views={name: stacked(shape) for name, shape in (operands | results).items()},
+            cuts=dict.fromkeys(operands | results, range(-len(pairs), -2)),
         )
 
     def draw_inputs(self, draw: Draw) -> list[Array]:

@@ -1,6 +1,7 @@
 """Convolutions: options, shapes, formulas and examples."""
 
 import math
+from typing import Any
 
 from refimpl.core import (
     Array,
@@ -11,26 +12,33 @@ from refimpl.core import (
     OptionError,
     Pair,
     Plan,
+    Shape,
     Size,
     option,
     pair,
 )
 
-from ..windows import Windows
-from . import gpu, loops, vectorized
+from ..family import BuiltIn
+from ..windows import Windows, fit
 
 STRIDES = (1, 2, 3, (2, 1), (1, 3))
 PADDINGS = (0, 1, 2, (1, 0), (0, 2))
 DILATIONS = (1, 2, (1, 2), (3, 1))
 GROUPS = (1, 2, 3)
 IMAGES = Input("x", "samples, input channels, rows, columns")
+STEPS = ("stride", "padding", "dilation")
 
 
-def geometry(windows: Windows) -> dict[str, object]:
-    """The same windows for both versions: as slices, and as plain pairs."""
-    return {"windows": windows} | {
-        name: getattr(windows, name) for name in ("stride", "padding", "dilation")
-    }
+def steps_of(layer: Layer) -> dict[str, Any]:
+    return {name: pair(getattr(layer, name)) for name in STEPS}
+
+
+def sliding(y: Shape, channels: int, windows: Windows, **views: Shape) -> Plan:
+    """The same windows for both versions: whole, and as plain pairs for the loops."""
+    constants = {"windows": windows} | {name: getattr(windows, name) for name in STEPS}
+    area = math.prod(windows.kernel)
+    columns = y[0] * channels * area * math.prod(windows.count)
+    return Plan({"y": y}, constants, views, window=area, cuts={"x": [0], "y": [0]}, scratch=columns)
 
 
 def kernel_of(weight: Array) -> Pair:
@@ -46,7 +54,7 @@ def check_divides(groups: int, count: int, what: str, array: Array) -> None:
         )
 
 
-class Conv2d(Layer):
+class Conv2d(BuiltIn, prefix="conv"):
     """Slides a bank of filters over an image.
 
     The kernel is not flipped, and padding is real zeros. `weight` has the shape
@@ -85,13 +93,6 @@ class Conv2d(Layer):
         ({"padding": 1, "groups": 4}, (3, 3, 1, 1)),
     )
 
-    forward_loops = loops.conv_forward
-    backward_loops = loops.conv_backward
-    forward_vectorized = vectorized.conv_forward
-    backward_vectorized = vectorized.conv_backward
-    forward_gpu = gpu.conv_forward
-    backward_gpu = gpu.conv_backward
-
     def plan(self, x: Array, weight: Array) -> Plan:
         check_divides(self.groups, x.shape[1], "channels of x", x)
         check_divides(self.groups, len(weight), "filters of weight", weight)
@@ -101,13 +102,8 @@ class Conv2d(Layer):
                 f"weight has {weight.shape[1]} input channels{each} (shape {weight.shape}), "
                 f"but x has {x.shape[1]} (shape {x.shape})."
             )
-        steps = pair(self.stride), pair(self.padding), pair(self.dilation)
-        windows = Windows.fit(x.shape[2:], kernel_of(weight), *steps)
-        return Plan(
-            {"y": (len(x), len(weight), *windows.count)},
-            geometry(windows),
-            window=math.prod(windows.kernel),
-        )
+        windows = fit(x.shape[2:], kernel=kernel_of(weight), **steps_of(self))
+        return sliding((len(x), len(weight), *windows.count), x.shape[1], windows)
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
         kernel = draw.size(3, 1, 3), draw.size(3, 1, 3)
@@ -125,7 +121,7 @@ class Conv2d(Layer):
         ]
 
 
-class ConvTranspose2d(Layer):
+class ConvTranspose2d(BuiltIn, prefix="conv_transpose"):
     """Convolution backwards: each pixel stamps a scaled kernel on a larger image.
 
     `weight` has the shape (channels, filters / groups, kernel rows, kernel columns). A bias of
@@ -164,13 +160,6 @@ class ConvTranspose2d(Layer):
         ({"stride": 1, "padding": 1}, (3, 3)),
     )
 
-    forward_loops = loops.conv_transpose_forward
-    backward_loops = loops.conv_transpose_backward
-    forward_vectorized = vectorized.conv_transpose_forward
-    backward_vectorized = vectorized.conv_transpose_backward
-    forward_gpu = gpu.conv_transpose_forward
-    backward_gpu = gpu.conv_transpose_backward
-
     def check_options(self) -> None:
         sizes = map(pair, (self.output_padding, self.stride, self.dilation))
         if any(extra >= max(steps) for extra, *steps in zip(*sizes, strict=True)):
@@ -204,15 +193,10 @@ class ConvTranspose2d(Layer):
                 f"bias must have shape {(filters,)} to be shared, or {(filters, *size)} to be "
                 f"unshared, but has shape {bias.shape}."
             )
-        steps = pair(self.stride), pair(self.padding), pair(self.dilation)
-        windows = Windows(size, x.shape[2:], kernel, *steps)
+        windows = Windows(size, x.shape[2:], kernel, **steps_of(self))
         unshared = bias is not None and bias.ndim == 3
-        return Plan(
-            {"y": (len(x), filters, *size)},
-            geometry(windows),
-            views={"bias": (filters, *size) if unshared else (filters, 1, 1)},
-            window=math.prod(kernel),
-        )
+        view = (filters, *size) if unshared else (filters, 1, 1)
+        return sliding((len(x), filters, *size), filters, windows, bias=view)
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
         kernel = draw.size(3, 1, 3), draw.size(3, 1, 3)

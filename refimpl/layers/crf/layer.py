@@ -5,20 +5,21 @@ from typing import Literal
 
 import numpy as np
 
-from refimpl.core import Array, Draw, Input, InputError, Layer, OptionError, Plan, option
+from refimpl.core import Array, Draw, Input, InputError, OptionError, Plan, option
 from refimpl.core.arrays import refuse_where
 from refimpl.core.arrays.device import to_host
 from refimpl.core.definition.plan import expect_shape
 
+from ..family import BuiltIn
 from ..windows import Windows
-from . import gpu, loops, vectorized
+from . import loops
 from .demo import noisy_segmentation, starting_parameters
 
 FORMS = {"bilateral": loops.BILATERAL, "intensity": loops.INTENSITY, "freeform": loops.FREEFORM}
 VECTORS = {"bilateral": ("w1", "w2", "α", "β", "γ"), "intensity": ("w1", "β")}
 
 
-class MultiStageCRF(Layer):
+class MultiStageCRF(BuiltIn, prefix="crf"):
     """Cleans up a segmentation: pixels that are near and alike talk each other into agreeing.
 
     It is mean-field inference over an exact local window, unrolled. The output is scores, with no
@@ -68,13 +69,6 @@ class MultiStageCRF(Layer):
         r"dM = dU = 0 \text{ at a scribble}",
     )
 
-    forward_loops = loops.crf_forward
-    backward_loops = loops.crf_backward
-    forward_vectorized = vectorized.crf_forward
-    backward_vectorized = vectorized.crf_backward
-    forward_gpu = gpu.crf_forward
-    backward_gpu = gpu.crf_backward
-
     def amend_truth(
         self, image: Array, y: Array, dimage: Array, dunary: Array, dcompatibility: Array,
         dpairwise: tuple[Array, ...],
@@ -112,12 +106,15 @@ class MultiStageCRF(Layer):
             {
                 "scribbles": marks,
                 "offsets": offsets,
-                "windows": Windows(pixels, pixels, (side, side), padding=(radius, radius)),
+                "windows": Windows(pixels, pixels, (side, side), (1, 1), (radius, radius), (1, 1)),
                 "form": FORMS[self.potential],
                 "widest": max(image.shape[1] + 1, *map(len, pairwise)),
             },
             views={"pairwise": [(1, *each.shape)[-2:] for each in pairwise]},
+            cuts=dict.fromkeys(("image", "unary", "scribbles", "y", "kernel"), (0,))
+            | dict.fromkeys(("scores", "beliefs", "messages"), (1,)),
             window=side**2,
+            scratch=image.size * side**2,
         )
 
     def _check_pairwise(self, pairwise: tuple[Array, ...], channels: int) -> None:

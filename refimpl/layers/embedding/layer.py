@@ -1,22 +1,17 @@
 """Embedding: shapes, formulas and the example."""
 
-from refimpl.core import Array, Draw, Input, Layer, Plan
+from refimpl.core import Array, Draw, Input, Plan
 from refimpl.core.arrays import refuse_where
 
-from . import loops, vectorized
+from ..family import BuiltIn
 
 
-class Embedding(Layer):
+class Embedding(BuiltIn):
     """Looks up one row of a table for each index. A negative index is an error."""
 
     inputs = (Input("indices", kind="index"), Input("weight", "rows, features"))
     forward_formulas = (r"y_{n,d} = \text{weight}_{\text{indices}_n, \, d}",)
     backward_formulas = (r"\text{dweight}_{r,d} = \sum_{n \,:\, \text{indices}_n = r} dy_{n,d}",)
-
-    forward_loops = loops.embedding_forward
-    backward_loops = loops.embedding_backward
-    forward_vectorized = vectorized.embedding_forward
-    backward_vectorized = vectorized.embedding_backward
 
     def plan(self, indices: Array, weight: Array) -> Plan:
         rows, features = weight.shape

@@ -5,16 +5,16 @@ from typing import Literal
 
 import numpy as np
 
-from refimpl.core import Array, Draw, Input, InputError, Layer, Plan, option
+from refimpl.core import Array, Draw, Input, InputError, Plan, option
 from refimpl.core.arrays import refuse_where
 from refimpl.core.definition.plan import expect_shape
 
 from ..axes import around
-from . import gpu, loops, vectorized
+from ..family import BuiltIn
 from .conventions import CROSS_ENTROPY, amend_cross_entropy, amend_euclidean, amend_heatmap
 
 
-class SoftmaxCrossEntropy(Layer):
+class SoftmaxCrossEntropy(BuiltIn, prefix="cross_entropy"):
     """How surprised the softmax of the logits is by the true labels.
 
     The mean is over the labels that are not ignored, and is 0 if all are. An ignored position
@@ -33,13 +33,6 @@ class SoftmaxCrossEntropy(Layer):
     backward_formulas = (
         r"\text{dlogits}_{n,c} = \frac{dy}{N} \left(P_{n,c} - [c = \text{labels}_n]\right)",
     )
-
-    forward_loops = loops.cross_entropy_forward
-    backward_loops = loops.cross_entropy_backward
-    forward_vectorized = vectorized.cross_entropy_forward
-    backward_vectorized = vectorized.cross_entropy_backward
-    forward_gpu = gpu.cross_entropy_forward
-    backward_gpu = gpu.cross_entropy_backward
 
     conventions = CROSS_ENTROPY
     amend_truth = amend_cross_entropy
@@ -61,6 +54,7 @@ class SoftmaxCrossEntropy(Layer):
             {"divisor": divisor, "reduce": reduce},
             views={"labels": (samples, positions), "y": (math.prod(shape),)}
             | {"logits": view, "probabilities": view},
+            cuts=dict.fromkeys(["logits", "labels", "probabilities"] + ["y"] * (not reduce), (0,)),
         )
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
@@ -70,30 +64,29 @@ class SoftmaxCrossEntropy(Layer):
         return [logits, labels]
 
 
-class EuclideanLoss(Layer):
+class EuclideanLoss(BuiltIn, prefix="euclidean"):
     """Half the squared distance between two arrays, averaged over the samples alone."""
 
     inputs = (Input("a", "samples, ..."), Input("b", "samples, ..."))
     forward_formulas = (r"y = \frac{1}{2N} \sum_i (a_i - b_i)^2",)
     backward_formulas = (r"da = dy \, \frac{a - b}{N}", r"db = -da")
 
-    forward_loops = loops.euclidean_forward
-    backward_loops = loops.euclidean_backward
-    forward_vectorized = vectorized.euclidean_forward
-    backward_vectorized = vectorized.euclidean_backward
-
     amend_truth = amend_euclidean
 
     def plan(self, a: Array, b: Array) -> Plan:
         expect_shape("b", b, a.shape, "like a")
-        return Plan({"y": ()}, {"samples": len(a)}, {"a": (a.size,), "b": (a.size,), "y": (1,)})
+        views, cuts = (
+            {"a": (a.size,), "b": (a.size,), "y": (1,)},
+            dict.fromkeys("ab", range(a.ndim)),
+        )
+        return Plan({"y": ()}, {"samples": len(a)}, views, cuts=cuts)
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
         a = draw.data(*draw.shape(3, 4, least=1))
         return [a, draw.values(*a.shape)]
 
 
-class HeatmapLoss(Layer):
+class HeatmapLoss(BuiltIn, prefix="heatmap"):
     """The mean squared error between predicted and true heatmaps, as in pose estimation.
 
     Backward is the true gradient. That of Caffe's original is not: it is in the catalogue of
@@ -111,19 +104,17 @@ class HeatmapLoss(Layer):
         r"\text{dtarget} = -\text{dprediction}",
     )
 
-    forward_loops = loops.heatmap_forward
-    backward_loops = loops.heatmap_backward
-    forward_vectorized = vectorized.heatmap_forward
-    backward_vectorized = vectorized.heatmap_backward
-    forward_gpu = gpu.heatmap_forward
-    backward_gpu = gpu.heatmap_backward
-
     amend_truth = amend_heatmap
 
     def plan(self, prediction: Array, target: Array) -> Plan:
         expect_shape("target", target, prediction.shape, "like prediction")
-        flat = dict.fromkeys(("prediction", "target", "error"), (prediction.size,))
-        return Plan({"y": (), "error": prediction.shape}, views=flat | {"y": (1,)})
+        names = "prediction", "target", "error"
+        return Plan(
+            {"y": (), "error": prediction.shape},
+            {"count": prediction.size},
+            views=dict.fromkeys(names, (prediction.size,)) | {"y": (1,)},
+            cuts=dict.fromkeys(names, range(prediction.ndim)),
+        )
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
         shape = draw.batch(1), draw.extent(2), draw.extent(4), draw.extent(6)

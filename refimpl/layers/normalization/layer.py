@@ -3,12 +3,12 @@
 import math
 from typing import Literal
 
-from refimpl.core import Array, Draw, Input, InputError, Layer, Plan, option
+from refimpl.core import Array, Draw, Input, InputError, Plan, option
 from refimpl.core.arrays import refuse_where
 from refimpl.core.definition.plan import expect_shape, resolve_axis
 
 from ..axes import around
-from . import gpu, loops, vectorized
+from ..family import BuiltIn
 from .conventions import LRN, amend_lrn
 
 CHANNELS = Input("x", "samples, channels, ...")
@@ -24,7 +24,7 @@ STANDARDIZE_BACKWARD = (
 )
 
 
-class LocalResponseNorm(Layer):
+class LocalResponseNorm(BuiltIn, prefix="lrn"):
     """Damps each value by the energy of the nearby channels at the same pixel.
 
     `alpha` is divided by `size`, even at the first and last channels. A window of even size has
@@ -48,13 +48,6 @@ class LocalResponseNorm(Layer):
         r" \sum_{j \,:\, c \in \text{window}(j)} \frac{dy_j \; y_j}{\text{denoms}_j}",
     )
 
-    forward_loops = loops.lrn_forward
-    backward_loops = loops.lrn_backward
-    forward_vectorized = vectorized.lrn_forward
-    backward_vectorized = vectorized.lrn_backward
-    forward_gpu = gpu.lrn_forward
-    backward_gpu = gpu.lrn_backward
-
     conventions = LRN
     amend_truth = amend_lrn
 
@@ -64,6 +57,7 @@ class LocalResponseNorm(Layer):
             {"y": x.shape, "denoms": x.shape},
             {"before": before, "after": self.size - 1 - before, "scale": self.alpha / self.size},
             views=dict.fromkeys(("x", "y", "denoms"), around(x.shape, 1)),
+            cuts=dict.fromkeys(("x", "y", "denoms"), (0, *range(2, x.ndim))),
         )
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
@@ -71,7 +65,7 @@ class LocalResponseNorm(Layer):
         return [draw.data(draw.batch(1), draw.size(4, 1, 7), *pixels[: draw.integer(2, 0, 2)])]
 
 
-class BatchNorm(Layer):
+class BatchNorm(BuiltIn):
     """Standardizes each channel over the whole batch, then scales and shifts it.
 
     The inputs are never changed: the new running statistics are in `saved`. They take the
@@ -100,13 +94,6 @@ class BatchNorm(Layer):
     forward_formulas = (STANDARDIZE + r" \quad \text{for each channel}", AFFINE)
     backward_formulas = STANDARDIZE_BACKWARD
 
-    forward_loops = loops.batch_norm_forward
-    backward_loops = loops.batch_norm_backward
-    forward_vectorized = vectorized.batch_norm_forward
-    backward_vectorized = vectorized.batch_norm_backward
-    forward_gpu = gpu.batch_norm_forward
-    backward_gpu = gpu.batch_norm_backward
-
     def plan(self, x: Array, running_mean: Array | None, running_var: Array | None) -> Plan:
         samples, channels, positions = view = around(x.shape, 1)
         if (running_mean is None) != (running_var is None):
@@ -125,6 +112,8 @@ class BatchNorm(Layer):
             | {"new_running_mean": running, "new_running_var": running},
             {"axes": (0, *range(2, x.ndim)), "count": samples * positions},
             views=dict.fromkeys(("x", "y", "normalized"), view),
+            cuts=dict.fromkeys(("x", "y", "normalized"), (1,))
+            | dict.fromkeys(("weight", "bias", "inv_std", "running_mean", "running_var"), (0,)),
         )
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
@@ -139,7 +128,7 @@ class BatchNorm(Layer):
         return [x, *affine, *(draw.choice(running, []) if self.training else running)]
 
 
-class RowNorm(Layer):
+class RowNorm(BuiltIn):
     """The shapes that LayerNorm and RMSNorm share."""
 
     saves = ("normalized", "inv_std")
@@ -155,6 +144,7 @@ class RowNorm(Layer):
             {"axes": tuple(range(axis, x.ndim))},
             views={"weight": (features,), "bias": (features,), "inv_std": (rows,)}
             | dict.fromkeys(("x", "y", "normalized"), (1, rows, features)),
+            cuts=dict.fromkeys(("x", "y", *self.saves), range(axis)),
         )
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
@@ -173,13 +163,6 @@ class LayerNorm(RowNorm):
     forward_formulas = (STANDARDIZE + r" \quad \text{for each row}", AFFINE)
     backward_formulas = STANDARDIZE_BACKWARD
 
-    forward_loops = loops.layer_norm_forward
-    backward_loops = loops.layer_norm_backward
-    forward_vectorized = vectorized.layer_norm_forward
-    backward_vectorized = vectorized.layer_norm_backward
-    forward_gpu = gpu.layer_norm_forward
-    backward_gpu = gpu.layer_norm_backward
-
 
 class RMSNorm(RowNorm):
     """Divides each sample by its root mean square: LayerNorm with no mean and no bias."""
@@ -197,10 +180,3 @@ class RMSNorm(RowNorm):
         r" \quad g = dy \cdot \text{weight}",
         r"\text{dweight} = \sum dy \; \hat x",
     )
-
-    forward_loops = loops.rms_norm_forward
-    backward_loops = loops.rms_norm_backward
-    forward_vectorized = vectorized.rms_norm_forward
-    backward_vectorized = vectorized.rms_norm_backward
-    forward_gpu = gpu.rms_norm_forward
-    backward_gpu = gpu.rms_norm_backward

@@ -8,7 +8,6 @@ from refimpl.core import (
     Draw,
     Input,
     InputError,
-    Layer,
     OptionError,
     Pair,
     Plan,
@@ -17,15 +16,15 @@ from refimpl.core import (
     pair,
 )
 
-from ..windows import Windows
-from . import gpu, loops, vectorized
+from ..family import BuiltIn
+from ..windows import fit
 from .conventions import CONVENTIONS, amend_max_pool
 
 IMAGES = Input("x", "samples, channels, rows, columns")
 STARTS = (0, 1, (2, 0))
 
 
-class Pool2d(Layer):
+class Pool2d(BuiltIn):
     """The windows that max and average pooling share."""
 
     kernel_size: Size = option(
@@ -74,12 +73,16 @@ class Pool2d(Layer):
         sizes = self._sizes()
         if any(n <= skipped for n, skipped in zip(x.shape[2:], sizes["start"], strict=True)):
             raise InputError(f"x (shape {x.shape}) has no pixels from start {sizes['start']} on.")
-        windows = Windows.fit(x.shape[2:], **sizes, ceil_mode=self.options["ceil_mode"])
+        windows = fit(x.shape[2:], **sizes, ceil_mode=self.options["ceil_mode"])
+        shape = (*x.shape[:2], *windows.count)
+        used = ..., *(slice(first, None) for first in sizes["start"])
         return Plan(
-            dict.fromkeys(("y", *self.saves), (*x.shape[:2], *windows.count)),
-            {"windows": windows, **sizes, **constants},
+            dict.fromkeys(("y", *self.saves), shape),
+            {"windows": windows, "used": used, **sizes, **constants},
             integers=self.saves,
+            cuts=dict.fromkeys(("x", "y", *self.saves), (0, 1)),
             window=math.prod(windows.kernel),
+            scratch=math.prod(shape + windows.kernel),
         )
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
@@ -91,7 +94,7 @@ class Pool2d(Layer):
         return [draw.data(draw.batch(1), draw.extent(1), *size)]
 
 
-class MaxPool2d(Pool2d):
+class MaxPool2d(Pool2d, prefix="max_pool"):
     """Keeps the largest pixel of each window.
 
     Padding never wins, and the first NaN always does. `max_index` holds each winner's
@@ -108,13 +111,6 @@ class MaxPool2d(Pool2d):
     forward_formulas = (r"y_{i,j} = \max_{(r,q) \in \text{window}(i,j)} x_{r,q}",)
     backward_formulas = (r"dx_{r,q} = \sum_{(i,j) \text{ won by } (r,q)} dy_{i,j}",)
 
-    forward_loops = loops.max_pool_forward
-    backward_loops = loops.max_pool_backward
-    forward_vectorized = vectorized.max_pool_forward
-    backward_vectorized = vectorized.max_pool_backward
-    forward_gpu = gpu.max_pool_forward
-    backward_gpu = gpu.max_pool_backward
-
     conventions = CONVENTIONS
     amend_truth = amend_max_pool
 
@@ -129,7 +125,7 @@ class MaxPool2d(Pool2d):
         return [x]
 
 
-class AvgPool2d(Pool2d):
+class AvgPool2d(Pool2d, prefix="avg_pool"):
     """Takes the mean of each window.
 
     In ceil mode, the part of a window that hangs over beyond the padding is never counted.
@@ -146,28 +142,16 @@ class AvgPool2d(Pool2d):
         r"dx_{r,q} = \sum_{(i,j) \text{ covering } (r,q)} \frac{dy_{i,j}}{\text{count}_{i,j}}",
     )
 
-    forward_loops = loops.avg_pool_forward
-    backward_loops = loops.avg_pool_backward
-    forward_vectorized = vectorized.avg_pool_forward
-    backward_vectorized = vectorized.avg_pool_backward
-    forward_gpu = gpu.avg_pool_forward
-    backward_gpu = gpu.avg_pool_backward
-
     def plan(self, x: Array) -> Plan:
         return self._plan(x)
 
 
-class GlobalAvgPool2d(Layer):
+class GlobalAvgPool2d(BuiltIn, prefix="global_avg_pool"):
     """Takes the mean of each whole plane, and keeps it as a 1×1 image."""
 
     inputs = (IMAGES,)
     forward_formulas = (r"y_{n,c} = \frac{1}{H W} \sum_{r,q} x_{n,c,r,q}",)
     backward_formulas = (r"dx_{n,c,r,q} = \frac{dy_{n,c}}{H W}",)
-
-    forward_loops = loops.global_avg_pool_forward
-    backward_loops = loops.global_avg_pool_backward
-    forward_vectorized = vectorized.global_avg_pool_forward
-    backward_vectorized = vectorized.global_avg_pool_backward
 
     def plan(self, x: Array) -> Plan:
         if 0 in x.shape[2:]:

@@ -1,11 +1,11 @@
 """The LSTM: shapes, formulas and the example."""
 
-from refimpl.core import Array, Draw, Input, InputError, Layer, Plan
+from refimpl.core import Array, Draw, Input, InputError, Plan
 
-from . import loops, vectorized
+from ..family import BuiltIn
 
 
-class LSTM(Layer):
+class LSTM(BuiltIn):
     """Steps through a sequence, with gates that write, keep and read a memory cell.
 
     The weights stack the gates in the order i, f, g, o. The one bias is the sum of PyTorch's two.
@@ -37,11 +37,6 @@ class LSTM(Layer):
         r"dW_{ih} = \sum_t dz_t \, x_t^\top, \quad dW_{hh} = \sum_t dz_t \, h_{t-1}^\top, \quad"
         r" \text{dbias} = \sum_t dz_t",
     )
-
-    forward_loops = loops.lstm_forward
-    backward_loops = loops.lstm_backward
-    forward_vectorized = vectorized.lstm_forward
-    backward_vectorized = vectorized.lstm_backward
 
     def plan(self, x: Array, h0: Array, weight_ih: Array) -> Plan:
         size = h0.shape[1]

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from refimpl.core import Array, Draw, Input, InputError, Layer, Plan, option
+from refimpl.core import Array, Draw, Input, InputError, Plan, option
 from refimpl.core.arrays import as_indices, refuse_where
 from refimpl.core.errors import about
 
-from . import gpu, loops, vectorized
+from ..family import BuiltIn
 from .conventions import CONVENTIONS, amend_sequence_max
 
 
@@ -24,7 +24,7 @@ def check_starts(name: str, starts: Array, rows: int | None = None) -> None:
         raise InputError(f"{name} must end at the row count, {rows}, but ends at {starts[-1]}.")
 
 
-class SequenceMax(Layer):
+class SequenceMax(BuiltIn):
     """Takes the largest value of each column over each sequence of a ragged batch.
 
     The sequences lie one after another in x, and sequence s holds rows starts[s] to
@@ -55,13 +55,6 @@ class SequenceMax(Layer):
         r" 0 & \text{otherwise} \end{cases}",
         r"\text{dbias}_d = \sum_s dy_{s,d}",
     )
-
-    forward_loops = loops.sequence_max_forward
-    backward_loops = loops.sequence_max_backward
-    forward_vectorized = vectorized.sequence_max_forward
-    backward_vectorized = vectorized.sequence_max_backward
-    forward_gpu = gpu.sequence_max_forward
-    backward_gpu = gpu.sequence_max_backward
 
     conventions = CONVENTIONS
     amend_truth = amend_sequence_max

@@ -2,11 +2,11 @@
 
 import math
 
-from refimpl.core import Array, Draw, Input, InputError, Layer, OptionError, Plan, Shape, option
+from refimpl.core import Array, Draw, Input, InputError, OptionError, Plan, Shape, option
 from refimpl.core.definition.plan import resolve_axis
 
 from ..axes import around, broadcasting, integers, steps
-from . import loops, vectorized
+from ..family import BuiltIn
 
 
 def flat(x: Array, y: Shape, /, **constants: object) -> Plan:
@@ -20,7 +20,7 @@ def distinct_axes(axes: Shape, x: Array) -> Shape:
     return resolved
 
 
-class Concat(Layer):
+class Concat(BuiltIn):
     """Joins any number of arrays along an axis. Backward cuts the gradient apart again."""
 
     axis: int = option("the axis to join along", samples=(1, 0, -1, -2))
@@ -28,11 +28,6 @@ class Concat(Layer):
     inputs = (Input("xs", many=True),)
     forward_formulas = (r"y = [\, x_0 \;\; x_1 \;\; \cdots \,]",)
     backward_formulas = (r"[\, dx_0 \;\; dx_1 \;\; \cdots \,] = dy",)
-
-    forward_loops = loops.concat_forward
-    backward_loops = loops.concat_backward
-    forward_vectorized = vectorized.concat_forward
-    backward_vectorized = vectorized.concat_backward
 
     def plan(self, xs: tuple[Array, ...]) -> Plan:
         first = xs[0].shape
@@ -59,16 +54,11 @@ class Concat(Layer):
         return xs
 
 
-class Recount(Layer):
+class Recount(BuiltIn, prefix="reshape"):
     """A layer that keeps its values in order, and only counts them differently."""
 
     forward_formulas = (r"y_i = x_i \quad \text{in reading order}",)
     backward_formulas = (r"dx_i = dy_i",)
-
-    forward_loops = loops.reshape_forward
-    backward_loops = loops.reshape_backward
-    forward_vectorized = vectorized.reshape_forward
-    backward_vectorized = vectorized.reshape_backward
 
 
 class Reshape(Recount):
@@ -114,7 +104,7 @@ class Flatten(Recount):
         return [draw.data(*draw.shape(2, 2, 3, least=draw.axes_for(self.start_axis)))]
 
 
-class Transpose(Layer):
+class Transpose(BuiltIn):
     """Reorders the axes. Backward applies the inverse order, which is not always the same one."""
 
     axes: tuple[int, ...] = option(
@@ -123,11 +113,6 @@ class Transpose(Layer):
 
     forward_formulas = (r"y = \operatorname{transpose}(x, \text{axes})",)
     backward_formulas = (r"dx = \operatorname{transpose}(dy, \text{axes}^{-1})",)
-
-    forward_loops = loops.transpose_forward
-    backward_loops = loops.transpose_backward
-    forward_vectorized = vectorized.transpose_forward
-    backward_vectorized = vectorized.transpose_backward
 
     def check_options(self) -> None:
         count = len(self.axes)
@@ -147,7 +132,7 @@ class Transpose(Layer):
         return [draw.data(*draw.shape(2, 3, 4, exactly=len(self.axes)))]
 
 
-class Pad(Layer):
+class Pad(BuiltIn):
     """Surrounds an array with a constant.
 
     `widths` has one (before, after) pair for each axis, as in NumPy. A flat list is read as in
@@ -170,11 +155,6 @@ class Pad(Layer):
         r" \text{value} & \text{outside} \end{cases}",
     )
     backward_formulas = (r"dx_i = dy_{i + \text{before}}",)
-
-    forward_loops = loops.pad_forward
-    backward_loops = loops.pad_backward
-    forward_vectorized = vectorized.pad_forward
-    backward_vectorized = vectorized.pad_backward
 
     def check_options(self) -> None:
         if len(self._numbers()) % 2:
@@ -216,7 +196,7 @@ class Pad(Layer):
         return [draw.data(*(n + extra for n, extra in zip(shape, cropped, strict=True)))]
 
 
-class Mean(Layer):
+class Mean(BuiltIn):
     """Averages over some axes. The mean of no values is NaN."""
 
     axes: int | tuple[int, ...] | None = option(
@@ -226,11 +206,6 @@ class Mean(Layer):
 
     forward_formulas = (r"y = \frac{1}{\text{count}} \sum_{\text{axes}} x",)
     backward_formulas = (r"dx = \frac{dy}{\text{count}}",)
-
-    forward_loops = loops.mean_forward
-    backward_loops = loops.mean_backward
-    forward_vectorized = vectorized.mean_forward
-    backward_vectorized = vectorized.mean_backward
 
     def check_options(self) -> None:
         if self.axes == ():

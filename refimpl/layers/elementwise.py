@@ -1,0 +1,66 @@
+"""The base of the layers that treat each element alone. Such a layer is a value and a slope.
+
+    def softplus_value(x, beta): ...        # in loops.py, of one number
+    def softplus_slope(x, y, beta): ...
+
+In vectorized.py the same two take arrays, and `xp` first. What follows x and y are options.
+"""
+
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any, ClassVar
+
+from refimpl.core import Array, Draw, Plan
+from refimpl.core.definition.functions import Function, parameters, record
+
+from .family import BuiltIn
+
+Options = tuple[Any, ...]
+
+
+def loops(value_at: Function, slope_at: Function) -> dict[str, Function]:
+    def forward(x: Array, y: Array, options: Options = ()) -> None:
+        for i in range(len(x)):
+            y[i] = value_at(x[i], *options)
+
+    def backward(x: Array, y: Array, dy: Array, dx: Array, options: Options = ()) -> None:
+        for i in range(len(x)):
+            slope = slope_at(x[i], y[i], *options)
+            dx[i] = dy[i] * slope
+
+    return {"forward": forward, "backward": backward}
+
+
+def vectorized(value_at: Function, slope_at: Function) -> dict[str, Function]:
+    def forward(xp: ModuleType, x: Array, options: Options = ()) -> Array:
+        return value_at(xp, x, *options)
+
+    def backward(xp: ModuleType, x: Array, y: Array, dy: Array, options: Options = ()) -> Array:
+        return dy * slope_at(xp, x, y, *options)
+
+    return {"forward": forward, "backward": backward}
+
+
+def cell_by_cell(x: Array, *others: str, **constants: object) -> Plan:
+    """For x, y and `others` of one shape. The loops see them flat, and any axis may be cut."""
+    names = ("x", "y", *others)
+    views, cuts = dict.fromkeys(names, (x.size,)), dict.fromkeys(names, range(x.ndim))
+    return Plan({"y": x.shape}, constants, views, cuts=cuts, elementwise=not others)
+
+
+class Elementwise(BuiltIn):
+    _taken: ClassVar[Sequence[str]] = ()  # the options that the value and the slope take
+
+    def plan(self, x: Array) -> Plan:
+        return cell_by_cell(x, options=record({name: getattr(self, name) for name in self._taken}))
+
+    def draw_inputs(self, draw: Draw) -> list[Array]:
+        return [draw.data(*draw.shape(3, 4))]
+
+    @classmethod
+    def _adopt(cls, style: str, functions: dict[str, Function]) -> None:
+        if "value" in functions:
+            passes = loops if style == "loops" else vectorized
+            cls._taken = [n for n in parameters(functions["value"]) if n not in ("xp", "x")]
+            functions = passes(functions["value"], functions["slope"])
+        super()._adopt(style, functions)
