@@ -11,7 +11,8 @@ from types import ModuleType
 from typing import Any, ClassVar
 
 from refimpl.core import Array, Draw, Plan
-from refimpl.core.definition.functions import Function, parameters, record
+from refimpl.core.definition.functions import Function, parameters
+from refimpl.core.definition.options import OptionValues
 
 from .family import BuiltIn
 
@@ -52,7 +53,7 @@ class Elementwise(BuiltIn):
     _taken: ClassVar[Sequence[str]] = ()  # the options that the value and the slope take
 
     def plan(self, x: Array) -> Plan:
-        return cell_by_cell(x, options=record({name: getattr(self, name) for name in self._taken}))
+        return cell_by_cell(x, options=OptionValues.of(self, self._taken))
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
         return [draw.data(*draw.shape(3, 4))]

@@ -11,6 +11,7 @@ import numpy as np
 
 from refimpl.core import Array, DefinitionError, Direction
 from refimpl.core.definition.functions import Function
+from refimpl.core.definition.options import OptionValues
 from refimpl.core.usercode import explain_error
 
 from .calls import Calls
@@ -115,8 +116,8 @@ class Recorder(Tape):
         return self.notes.lift(value, name) if isinstance(value, NUMBERS) else value
 
     def label_float(self, value: Any, name: str) -> Any:
-        if isinstance(value, tuple) and hasattr(value, "_fields"):  # options, by their own names
-            return type(value)(*map(self.label_float, value, value._fields))
+        if isinstance(value, OptionValues):
+            return tuple(map(self.label_float, value, value.names))
         return self.notes.lift(value, name) if isinstance(value, float) else value
 
     def branch(self, test: Any) -> "Recorder":

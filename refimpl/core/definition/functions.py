@@ -1,7 +1,6 @@
 """Calling a layer's functions. Each asks for what it needs by the names of its parameters."""
 
 import inspect
-from collections import namedtuple
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from types import CellType, CodeType, FunctionType
@@ -41,16 +40,6 @@ def arguments(function: Function, offered: Mapping[str, object]) -> dict[str, An
                 'as in inputs = ("x", "weight") and outputs = ("out",).'
             )
     return {name: offered[name] for name in asked(function, offered)}
-
-
-def record(values: Mapping[str, object]) -> tuple[Any, ...]:
-    """A named tuple, which is a form of options that numba and the tracer both understand."""
-    return _record_type(tuple(values))(**values) if values else ()
-
-
-@cache
-def _record_type(names: tuple[str, ...]) -> Any:
-    return namedtuple("Options", names)
 
 
 def clone(

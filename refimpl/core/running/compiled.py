@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib
+from collections import namedtuple
 from collections.abc import Mapping
 from functools import cache
 from types import ModuleType
@@ -9,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..definition.functions import Function, clone, helpers, record
+from ..definition.functions import Function, clone, helpers
+from ..definition.options import OptionValues
 from ..errors import BackendError
 
 
@@ -46,10 +48,18 @@ def _compile(function: Function) -> Function:
 def _plain(name: str, value: Any) -> Any:
     """An argument in a form that numba understands."""
     if name == "self":
-        return record({each.name: getattr(value, each.name) for each in dataclasses.fields(value)})
+        options = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return _record(tuple(options))(**options)
+    if isinstance(value, OptionValues):
+        return tuple(value)
     # The arrays and flags of a `many` input: a tuple would be compiled anew for each length.
     if isinstance(value, tuple) and value and isinstance(value[0], np.ndarray):
         return numba().typed.List(value)
     if isinstance(value, tuple) and value and isinstance(value[0], bool):
         return np.array(value)
     return value
+
+
+@cache
+def _record(names: tuple[str, ...]) -> Any:
+    return namedtuple("Options", names)
