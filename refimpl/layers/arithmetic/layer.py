@@ -58,6 +58,7 @@ class MatMul(BuiltIn):
             cuts = dict.fromkeys("ay", range(a.ndim - 1))
         return Plan(
             {"y": batch + a.shape[-2:-1] + (b.shape[-1:] if b.ndim > 1 else ())},
+            # `stacks` is for subclasses. Under `cuts`, a pass must take its shapes from its arrays.
             {"stacks": (left, right, product), **broadcasting(batch, a=left[:-2], b=right[:-2])},
             views={"a": stacked(left), "b": stacked(right), "y": stacked(product)},
             cuts=cuts if min(a.ndim, b.ndim) > 1 else {},

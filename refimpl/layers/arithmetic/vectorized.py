@@ -3,11 +3,9 @@
 import math
 from types import ModuleType
 
-from refimpl.core import Array, Gradients, Shape
+from refimpl.core import Array, Gradients
 
 from ..reductions import total, unbroadcast
-
-Stacks = tuple[Shape, Shape, Shape]  # of a, b and y, once a vector is a matrix of one row or column
 
 
 def as_rows(a: Array) -> Array:
@@ -34,9 +32,11 @@ def matmul_forward(xp: ModuleType, a: Array, b: Array) -> Array:
 
 
 def matmul_backward(
-    xp: ModuleType, a: Array, b: Array, dy: Array, need_da: bool, need_db: bool, stacks: Stacks
+    xp: ModuleType, a: Array, b: Array, dy: Array, need_da: bool, need_db: bool
 ) -> Gradients:
-    left, right, dy = a.reshape(stacks[0]), b.reshape(stacks[1]), dy.reshape(stacks[2])
+    # A vector counts as a matrix: of one column on the right, and of one row on the left.
+    right, dy = (b, dy) if b.ndim > 1 else (b[:, None], dy[..., None])
+    left, dy = (a, dy) if a.ndim > 1 else (a[None], dy[..., None, :])
     da = unbroadcast(dy @ right.swapaxes(-1, -2), left.shape).reshape(a.shape) if need_da else None
     db = unbroadcast(left.swapaxes(-1, -2) @ dy, right.shape).reshape(b.shape) if need_db else None
     return da, db
