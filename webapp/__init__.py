@@ -1,5 +1,12 @@
 """The web app. It holds no mathematics, and its Python names are not public."""
 
-from .app import create_app
+from typing import Any
 
-__all__ = ["create_app"]
+
+def __getattr__(name: str) -> Any:
+    """The server is loaded only when it is asked for, since the pages run without it."""
+    if name != "create_app":
+        raise AttributeError(name)
+    from .server.app import create_app
+
+    return create_app

@@ -5,26 +5,21 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from fastapi import APIRouter, Request, Response
-from PIL import ImageColor
 
-from refimpl import LAYERS, Layer
+from refimpl import Case, Layer
 from refimpl.core import Array
 from refimpl.core.description import describe
 from refimpl.data import GARMENTS
-from refimpl.figures.heatmaps import SIGNED
 from refimpl.figures.mosaic import Mosaic
 
+from .images import png, signed_colours
 from .layer.arrays import largest
 from .layer.explaining import first_cell
-from .layer.grids import grid
-from .layer.inspection import inspect
+from .layer.inspection import Inspection
+from .layer.page import Page
 from .layer.settings import OPENED, Settings, case_url
-from .layer.state import inspected
-from .layer.views import png
-from .rendering import render
-
-router = APIRouter(include_in_schema=False)
+from .rendering import render_page
+from .watching import LayerFile
 
 
 @dataclass(frozen=True)
@@ -33,21 +28,10 @@ class Thumbnail:
     side: int  # the longer one, in cells
 
 
-@router.get("/")
-async def home(request: Request) -> Response:
-    found = await inspected(request, Settings(next(iter(LAYERS.values()))))
-    opened = request.app.state.opened
-
-    def work() -> Response:
-        return render(
-            request, "home.html",
-            found=found, grids={each.key: grid(each, {}) for each in found.arrays},
-            first_cell=first_cell(found), thumbnails=thumbnails,
-            opened=opened, opened_url=opened and case_url(opened, OPENED),
-        )  # fmt: skip
-
-    response: Response = await request.app.state.lanes.pages.run(request, work)
-    return response
+def home_page(example: Page, opened: Case | None, layer_file: LayerFile | None) -> str:
+    context = {"page": example, "first_cell": first_cell(example.found), "thumbnails": thumbnails}
+    url = opened and case_url(opened, OPENED)
+    return render_page("home.html", layer_file, opened=opened, opened_url=url, **context)
 
 
 @lru_cache(maxsize=256)
@@ -55,13 +39,12 @@ def thumbnails(cls: type[Layer]) -> list[Thumbnail]:
     """Small pictures of the layer's main input, its output, and that input's gradient."""
     garment = random.Random(describe(cls).family).choice(GARMENTS)
     try:
-        found = inspect(Settings(cls, input=garment))
+        found = Inspection(Settings(cls, input=garment))
     except Exception:  # its own page will say what is wrong with it
         return []
-    gradients = found.group("grad_input")
-    main = gradients[0].position if gradients else 0
-    x = next(each for each in found.group("input") if each.position == main)
-    return [_thumbnail(each.array) for each in (x, found.group("output")[0], *gradients[:1])]
+    inputs, gradients = found.group("input"), found.group("grad_input")[:1]
+    x = next(each for each in inputs if not gradients or each.gradient == gradients[0].slot)
+    return [_thumbnail(each.array) for each in (x, found.group("output")[0], *gradients)]
 
 
 def _thumbnail(array: Array) -> Thumbnail:
@@ -70,9 +53,5 @@ def _thumbnail(array: Array) -> Thumbnail:
         longest = np.argsort(plane.shape, kind="stable")[-2:]
         plane = plane[tuple(slice(None) if a in longest else 0 for a in range(plane.ndim))]
     values = Mosaic.of(plane.shape).arrange(plane.astype(float), np.nan)
-    shares = np.nan_to_num(values / (largest(values) or 1)) / 2 + 0.5
-    stops = np.array([stop for stop, _ in SIGNED])
-    colours = np.array([ImageColor.getrgb(str(colour)) for _, colour in SIGNED])
-    channels = [np.interp(shares, stops, channel) for channel in colours.T]
-    pixels = np.stack([*channels, 255 * ~np.isnan(values)], axis=-1).astype(np.uint8)
+    pixels = np.dstack([signed_colours(values, largest(values)), 255 * ~np.isnan(values)])
     return Thumbnail(png(pixels), max(values.shape))

@@ -67,7 +67,7 @@ def check_shape(name: str, shape: Shape) -> None:
 
 def check_work(layer: Layer, inputs: Sequence[Array | None]) -> int:
     """Refuse a case that is too large. Otherwise, about how many steps its forward loops take."""
-    _refuse(len(inputs), MOST_INPUTS, "inputs")
+    refuse_past(len(inputs), MOST_INPUTS, "inputs")
     for name, value in layer.options.items():
         check_option(type(layer), name, value)
     with about(layer.name):
@@ -77,14 +77,14 @@ def check_work(layer: Layer, inputs: Sequence[Array | None]) -> int:
         shapes = {slot.label: array.shape for slot, array in given.items()} | results
         for name, shape in shapes.items():
             check_shape(name, shape)
-        _refuse(sum(map(math.prod, shapes.values())), CASE_ELEMENTS, "elements in all")
+        refuse_past(sum(map(math.prod, shapes.values())), CASE_ELEMENTS, "elements in all")
 
         first = next(iter(given.values())).size
         result = max(map(math.prod, results.values()), default=first)
-        _refuse(max(first, result) * plan.window, WINDOWED, "elements in all its windows")
+        refuse_past(max(first, result) * plan.window, WINDOWED, "elements in all its windows")
     steps = estimate_work(Case(layer, arrays))
     with about(layer.name):
-        _refuse(steps, OPERATIONS, "steps in its forward loops")
+        refuse_past(steps, OPERATIONS, "steps in its forward loops")
     return steps
 
 
@@ -104,8 +104,6 @@ def check_answer(elements: int) -> None:
         )
 
 
-def _refuse(count: int, limit: int, what: str) -> None:
+def refuse_past(count: int, limit: int, what: str, has: str = "this case has about") -> None:
     if count > limit:
-        raise LimitError(
-            f"this case has about {count:,} {what}, but the web app goes up to {limit:,}. {_ADVICE}"
-        )
+        raise LimitError(f"{has} {count:,} {what}, but the web app goes up to {limit:,}. {_ADVICE}")

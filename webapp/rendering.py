@@ -1,16 +1,15 @@
-"""From templates to responses."""
+"""From templates to HTML."""
 
 from pathlib import Path
 
-from fastapi import Request, Response
-from fastapi.templating import Jinja2Templates
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from refimpl import LAYERS, figures
+from refimpl import LAYERS
 from refimpl.core.description import Description, describe
 from refimpl.tracing.explanation import Step, show_number
 
 from . import markup
+from .watching import LayerFile
 
 
 def sentence(text: str) -> str:
@@ -39,14 +38,12 @@ _environment = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_environment.filters.update(
-    formula=markup.formula, prose=markup.prose, listings=markup.listings, kernels=markup.kernels,
-    sentence=sentence, duration=duration, number=show_number, characters=characters,
-)  # fmt: skip
+_FILTERS = (markup.formula, markup.prose, markup.listings, markup.kernels, sentence, duration)
+_environment.filters.update({each.__name__: each for each in _FILTERS})
+_environment.filters.update(number=show_number, characters=characters)
 _environment.tests.update(defining=markup.defines)
 _modules = sorted(path.name for path in Path(__file__).with_name("static").glob("layer/*.js"))
-_environment.globals.update(figures=figures, modules=_modules)
-_templates = Jinja2Templates(env=_environment)
+_environment.globals.update(modules=_modules)
 
 
 def fragment(macro: str, *arguments: object) -> str:
@@ -54,10 +51,13 @@ def fragment(macro: str, *arguments: object) -> str:
     return str(getattr(_environment.get_template("explanation.html").module, macro)(*arguments))
 
 
-def render(request: Request, template: str, status: int = 200, **context: object) -> Response:
-    """A page that extends base.html, or a part of one."""
+def render(template: str, **context: object) -> str:
+    return _environment.get_template(template).render(context)
+
+
+def render_page(template: str, layer_file: LayerFile | None, **context: object) -> str:
+    """A template that extends base.html."""
     families: dict[str, list[Description]] = {}
     for layer in sorted(map(describe, [*LAYERS.values()]), key=lambda each: each.family != "yours"):
         families.setdefault(layer.family, []).append(layer)
-    common = {"families": families, "layer_file": request.app.state.layer_file}
-    return _templates.TemplateResponse(request, template, common | context, status)
+    return render(template, families=families, layer_file=layer_file, **context)

@@ -3,13 +3,13 @@
 import io
 import json
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from fastapi import HTTPException, Request
 from PIL import Image, ImageOps, UnidentifiedImageError
 from safetensors import SafetensorError, safe_open
-from starlette.requests import ClientDisconnect
 
 from refimpl import LAYERS, Case, RefimplError
 from refimpl.core import Array, CaseFileError, InputError, LimitError
@@ -25,30 +25,13 @@ _IMAGE_MAGIC = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"RIFF", b"II*\0", b"MM\0*
 _GREY = {"1": 1, "L": 255, "LA": 255, "I": 65535, "I;16": 65535, "I;16B": 65535, "F": 1}
 _KINDS = "an image (PNG, JPEG, GIF, BMP, WebP, TIFF), a .npy, a .csv or a case file"
 
-BODY = {  # for a route's openapi_extra
-    "requestBody": {
-        "required": True,
-        "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
-    }
-}
 
-
-async def read_body(request: Request, limit: int = limits.UPLOAD_BYTES) -> bytes:
-    """The raw body. One that is larger than `limit` bytes is refused as soon as that shows."""
-    refusal = HTTPException(413, f"the upload is larger than the limit of {limit / MB:g} MB.")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise refusal
-    body = bytearray()
-    try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > limit:
-                raise refusal
-    except ClientDisconnect:
-        raise InputError("the upload was cut short.") from None
-    if not body:
-        raise InputError("the upload is empty.")
-    return bytes(body)
+@contextmanager
+def temporary_file(raw: bytes = b"") -> Iterator[Path]:
+    """For what reads and writes only paths."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "model").write_bytes(raw)
+        yield Path(folder, "model")
 
 
 def is_image(raw: bytes) -> bool:
@@ -60,9 +43,7 @@ def is_case(raw: bytes) -> bool:
     return raw[4:9] == b"\0\0\0\0{"
 
 
-def read_image(
-    raw: bytes, size: int | tuple[int, int], channels: int | None = None
-) -> Array:  # fmt: skip
+def read_image(raw: bytes, size: int | tuple[int, int], channels: int | None = None) -> Array:
     """An image as (channels, rows, columns) in [0, 1], upright, with white behind what is clear.
 
     One `size` is the most for the longer side. A (rows, columns) pair is met exactly, by cropping
@@ -131,9 +112,7 @@ def _read_npy(raw: bytes) -> Array:
 
 def read_case(raw: bytes) -> Case:
     """A case file that is within the limits."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "case")
-        path.write_bytes(raw)
+    with temporary_file(raw) as path:
         try:
             _check_header(path)
             return Case.load(path)

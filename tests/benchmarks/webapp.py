@@ -20,7 +20,7 @@ import numpy as np
 import refimpl
 from tests.support.chromium import PROJECTOR, chromium, figure, visit
 from tests.support.server import serving
-from webapp.network import budget
+from webapp.network.limits import MOST_STEPS
 
 PAGES = (
     "Conv2d?input=random",
@@ -80,12 +80,12 @@ def time_pages(browser, address):
             times[each].append(load(f"/layers/{each}&seed={seed}", "main[aria-busy=false]"))
     bare = statistics.median(times.pop("bare"))
     print(f"a bare page of six Plotly heatmaps is drawn in {bare:.2f} s")
-    medians = {name: statistics.median(each) for name, each in times.items()}
-    return [
-        report(f"/layers/{name} is drawn", f"{seconds:.2f} s, {seconds / bare:.2f}×", "1.5×",
-               seconds <= 1.5 * bare)
-        for name, seconds in medians.items()
-    ]  # fmt: skip
+    results = []
+    for name, each in times.items():
+        seconds = statistics.median(each)
+        measured = f"{seconds:.2f} s, {seconds / bare:.2f}×"
+        results.append(report(f"/layers/{name} is drawn", measured, "1.5×", seconds <= 1.5 * bare))
+    return results
 
 
 def time_clicks(browser, address):
@@ -173,7 +173,7 @@ async def train(lesson, client):
     """As the network page does while it runs: it asks again as soon as it has an answer."""
     await lesson.ask(client, "page", "/network?model=lenet")
     while lesson.running:
-        url = f"/api/network/view?model=lenet&step={budget.MOST_STEPS}"
+        url = f"/api/network/view?model=lenet&step={MOST_STEPS}"
         await lesson.ask(client, "training", url, "POST")
 
 
@@ -194,8 +194,8 @@ def time_a_class(address):
     print(f"{STUDENTS} students for {LESSON_SECONDS} s, one of them training:")
     for kind, seconds in lesson.seconds.items():
         median, slow, worst = np.percentile(seconds, (50, 95, 100)) * 1000
-        print(f"  {kind:12} {len(seconds):5} requests   median {median:6.0f} ms   "
-              f"95% {slow:6.0f} ms   worst {worst:6.0f} ms")  # fmt: skip
+        times = f"median {median:6.0f} ms   95% {slow:6.0f} ms   worst {worst:6.0f} ms"
+        print(f"  {kind:12} {len(seconds):5} requests   {times}")
     print(*lesson.failures[:5], sep="\n", end="\n" * bool(lesson.failures))
     slow = np.percentile(lesson.seconds["click"], 95) * 1000
     return [

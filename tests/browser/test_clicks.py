@@ -212,3 +212,8 @@ def test_find_the_bug(page):
         page.get_by_role("button", name=guess).click()
         page.get_by_text(answer).wait_for()
     assert "with the planted bug" in page.content()
+
+
+def test_the_slope_of_an_output_is_that_of_an_input_that_it_read(page):
+    visit(page, "/layers/Tanh?input=random&tab=slope&cell=y[1,2]")
+    expect(page.locator("#element")).to_have_text("x[1, 2]")

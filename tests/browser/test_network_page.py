@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from refimpl.training import Recipe, Trainer
 from refimpl.training.subjects import bundled
-from tests.webapp.test_network import MARKUP, small_onnx
+from tests.support.uploads import MARKUP, small_onnx
 
 expect.set_options(timeout=60_000)
 
@@ -81,15 +81,15 @@ def test_a_planted_bug_is_found_and_its_node_opens_from_the_keyboard(page):
 
 
 def test_an_uploaded_model_a_class_and_a_nan(page):
-    def bring(content):
+    def upload(content):
         file = {"name": MARKUP, "mimeType": "application/octet-stream", "buffer": content}
         page.set_input_files("#own-model", file)
 
     visit(page, "model=two-heads")
-    bring(b"nonsense")
+    upload(b"nonsense")
     expect(page.locator("#problem")).to_contain_text(f"{MARKUP}: it is damaged")
     with page.expect_navigation():
-        bring(small_onnx(MARKUP).SerializeToString())
+        upload(small_onnx(MARKUP).SerializeToString())
     settle(page)
     assert page.locator(".lines button").all_inner_texts() == ["x", "z", MARKUP, "y"]
     assert page.locator("[data-share=dead]").all_inner_texts() == ["", "", "50%", ""]
@@ -97,7 +97,7 @@ def test_an_uploaded_model_a_class_and_a_nan(page):
     page.get_by_role("button", name="class 0").click()
     expect(page.locator("#saliency-scale")).to_have_text("±0.0013")
     with page.expect_navigation():
-        bring(small_onnx(weight=(1, np.inf, 1, 1)).SerializeToString())
+        upload(small_onnx(weight=(1, np.inf, 1, 1)).SerializeToString())
     expect(page.locator("#first-bad")).to_contain_text("in the weight w, at node z")
     expect(cell(page, "z", "[data-size=data]")).to_have_text("NaN")
 

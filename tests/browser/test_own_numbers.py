@@ -12,7 +12,7 @@ import refimpl
 from refimpl import layers
 from tests.support.chromium import click, drawn, figure, marked, settle, visit
 from tests.support.server import serving
-from tests.webapp.helpers import encoded, npy
+from tests.support.uploads import encoded, npy
 
 SERVE = (sys.executable, "-m", "refimpl", "serve")
 
@@ -181,3 +181,15 @@ def test_a_saved_failure_opens_beside_the_reference(page, tmp_path):
         np.testing.assert_allclose(drawn(page, "output.0", "reference"), right)
         assert np.argwhere(marked(page, "output.0", "x", "excess")).tolist() == [[0, 0, 1, 1]]
         assert page.input_value("#cell") == "y[0,0,1,1]"
+
+
+def test_a_file_that_is_dropped_on_a_page_with_no_arrays_gets_advice(page):
+    visit(page, "/layers/Conv2d?stride=0")
+    page.evaluate(
+        """() => {
+          const dataTransfer = new DataTransfer();
+          dataTransfer.items.add(new File(["1 2"], "table.csv"));
+          dispatchEvent(new DragEvent("drop", {dataTransfer}));
+        }"""
+    )
+    expect(page.locator("#toast")).to_contain_text("Mend the settings first")

@@ -1,6 +1,5 @@
 import base64
 import html
-import io
 import json
 import re
 from urllib.parse import urlsplit
@@ -51,18 +50,6 @@ def uploaded(client, *arguments, **keywords):
     answer = upload(client, *arguments, **keywords)
     assert answer.status_code == 200, answer.text
     return answer.json()["url"]
-
-
-def npy(array, **keywords):
-    file = io.BytesIO()
-    np.save(file, array, **keywords)
-    return file.getvalue()
-
-
-def encoded(image, kind="PNG", **keywords):
-    file = io.BytesIO()
-    image.save(file, kind, **keywords)
-    return file.getvalue()
 
 
 def case_bytes(case, folder):

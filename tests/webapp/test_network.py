@@ -2,6 +2,7 @@
 
 import io
 import pickle
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -15,9 +16,10 @@ from refimpl.training import MODELS, Recipe, Trainer
 from refimpl.training.subjects import bundled
 from tests.net.nets import assert_same, stateful, tangled
 from tests.support.onnx_models import graph_of, one_node
+from tests.support.uploads import MARKUP, small_onnx
 from webapp import create_app
-
-MARKUP = "<img src=x onerror=alert(1)>&\"'"
+from webapp.network import page as network_page
+from webapp.visitors import Visitor
 
 
 @pytest.fixture
@@ -40,13 +42,6 @@ def upload(client, content):
     answer = client.post("/api/network/models", content=raw)
     assert answer.status_code == 200, answer.text
     return answer.json()["id"]
-
-
-def small_onnx(name="hidden", weight=(1, -1, 2, 0)):
-    nodes = [make_node("Mul", ["x", "w"], ["z"]), make_node("Relu", ["z"], [name])]
-    nodes.append(make_node("GlobalAveragePool", [name], ["y"]))
-    weights = {"w": np.array(weight, np.float32).reshape(4, 1, 1)}
-    return graph_of(nodes, {"x": ("batch", 1, 28, 28)}, weights)
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -83,6 +78,17 @@ def test_one_visitor_neither_sees_nor_changes_anothers(client):
     assert client.get("/api/network/check", params=check).json()["verdict"] == "pass"
 
 
+def test_the_first_tab_takes_the_net_that_its_page_built(client, monkeypatch):
+    building = Mock(wraps=network_page.Session)
+    monkeypatch.setattr(network_page, "Session", building)
+    client.get("/network", params={"model": "two-heads"})
+    view(client, model="two-heads", tab="first", step=2)
+    assert building.call_count == 1
+    assert view(client, model="two-heads", tab="second")["losses"] == []
+    check = {"model": "two-heads", "tab": "first", "step": 2, "node": "loss"}
+    assert client.get("/api/network/check", params=check).status_code == 200
+
+
 def test_the_numbers_of_an_uploaded_model(client):
     """Of the weights (1, -1, 2, 0), two leave their ReLU dead on any image."""
     found = view(client, model=upload(client, small_onnx()), picture="bag")
@@ -115,7 +121,8 @@ def test_the_check_finds_a_planted_bug_and_its_layer_page_has_the_real_values(cl
     assert "likely cause: flipped" in verdicts[1]["report"]
     page = client.get("/network/open", params=query | {"node": "conv2"}).url
     assert (page.path, page.params["fault"]) == ("/layers/Conv2d", "conv_flipped_dweight")
-    case = client.app.state.store.get(client.cookies["refimpl_visitor"], page.params["case"])
+    visitor = Visitor(client.cookies["refimpl_visitor"], client.app.state.uploads)
+    case = visitor.get(page.params["case"], refimpl.Case)
     weight = Trainer(Recipe.of("lenet"), bundled()).net.params["conv2.weight"]
     np.testing.assert_array_equal(case.inputs[1], weight)
     assert case.grad_outputs[0].any()

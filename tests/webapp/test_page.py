@@ -3,6 +3,7 @@
 import html
 import re
 import runpy
+import subprocess
 import sys
 from pathlib import Path
 
@@ -206,3 +207,17 @@ def test_a_file_of_layers_is_loaded_again_and_a_slip_loses_nothing(registry, tmp
     assert (scale("Mine"), registry["Tanh"]) == (8, layers.Tanh)
     assert client.get("/api/page/layer-file").json() == {"version": 3}
     assert run_script(client, "/layers/Mine?input=random", tmp_path)["run"].output.flat[0] == 4
+
+
+def test_a_page_needs_no_server():
+    program = """
+import sys
+import webapp.home, webapp.network.page
+from webapp.layer.inspection import Inspection
+from webapp.layer.page import Page
+from webapp.layer.settings import EXAMPLE, read_query
+settings, view = read_query("Tanh", EXAMPLE, visitor=None, opened=None)
+assert "<h1>Tanh</h1>" in Page(Inspection(settings), view, EXAMPLE).html(layer_file=None)
+assert not {"fastapi", "starlette", "webapp.work"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -10,9 +10,10 @@ from PIL import Image
 
 import refimpl
 from refimpl import layers
+from tests.support.uploads import encoded, npy
 from webapp.uploads import read_image
 
-from .helpers import arrays, case_bytes, encoded, grids, npy, part, problem, upload, uploaded
+from .helpers import arrays, case_bytes, grids, part, problem, upload, uploaded
 
 RED_ABOVE_BLUE = np.repeat([[[255, 0, 0]], [[0, 0, 255]]], 8, axis=1).repeat(8, 0).astype(np.uint8)
 
@@ -138,8 +139,8 @@ def test_a_rotated_photograph_is_turned_upright():
     exif[0x0112] = 6  # stored lying on its left side
     lying = Image.fromarray(RED_ABOVE_BLUE).rotate(90, expand=True)
     for kind in ("JPEG", "PNG", "WEBP", "TIFF"):
-        planes = read_image(encoded(lying, kind, exif=exif, quality=100) if kind != "TIFF"
-                            else encoded(lying, kind, exif=exif), 28)  # fmt: skip
+        quality = {} if kind == "TIFF" else {"quality": 100}
+        planes = read_image(encoded(lying, kind, exif=exif, **quality), 28)
         assert planes.shape == (3, 16, 8)
         np.testing.assert_allclose(planes[:, [0, -1], 0].T, [[1, 0, 0], [0, 0, 1]], atol=0.05)
 
@@ -200,7 +201,7 @@ def test_a_case_file_opens_its_own_layer_beside_the_reference(client, tmp_path):
     wrong = {key: grid["marks"].count("x") for key, grid in grids(beside, "theirs").items()}
     assert wrong == {"grad_input.0": 1, "output.0": 0, "grad_input.1": 0, "grad_input.2": 0}
     assert "The worst is dx[0, 1, 2, 3]" in beside.text
-    assert 'id="rival"' not in client.get(f"{url}&padding=1").text  # they were of another case
+    assert 'id="differences"' not in client.get(f"{url}&padding=1").text  # of another case
 
 
 def test_a_case_file_without_upstream_gradients_gets_random_ones(client, tmp_path):

@@ -1,21 +1,31 @@
 """A class on one server: privacy, and the limits."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
-from fastapi import HTTPException
 
 import refimpl
 from refimpl import layers
 from refimpl.core import LimitError
+from tests.support.uploads import npy
 from webapp import limits
-from webapp.layer import open_case
-from webapp.visitors import COOKIE, Quota, Store, Visitor
+from webapp.cache import Cache, Quota
+from webapp.errors import StatusError
+from webapp.layer.settings import open_case
+from webapp.server.app import COOKIE
+from webapp.visitors import Kept, Visitor
 
-from .helpers import arrays, ask, case_bytes, grids, npy, part, problem, upload, uploaded, values
+from .helpers import arrays, ask, case_bytes, grids, part, problem, upload, uploaded, values
 
 
 def zeros(*shape):
     return np.broadcast_to(np.float32(0), shape)
+
+
+def value_in(cache, key, owner=""):
+    kept = cache.get(key, owner)
+    return kept and kept.value
 
 
 def test_each_visitor_gets_a_cookie_that_scripts_cannot_read(stranger):
@@ -43,31 +53,44 @@ def test_an_upload_is_seen_by_its_sender_alone(client, stranger, tmp_path):
 
 
 def test_a_visitor_pushes_out_only_their_own_oldest():
-    store = Store(each=Quota(2, 100), total=Quota(10, 150))
+    store = Cache(each=Quota(2, 100), total=Quota(10, 150))
     ann, bob = Visitor("ann", store), Visitor("bob", store)
     kept, first, second = bob.put("kept", 60), ann.put("first", 10), ann.put("second", 10)
     ann.get(first, str)
     third = ann.put("third", 10)
-    assert [store.get("ann", key) for key in (first, second, third)] == ["first", None, "third"]
+    left = [value_in(store, key, "ann") for key in (first, second, third)]
+    assert left == ["first", None, "third"]
 
-    with pytest.raises(HTTPException, match="full of other visitors"):
+    with pytest.raises(StatusError, match="full of other visitors"):
         ann.put("too much for the server", 95)
-    with pytest.raises(HTTPException, match="a visitor may have"):
+    with pytest.raises(StatusError, match="a visitor may have"):
         ann.put("too much for anyone", 101)
-    ann.drop(kept)
+    assert store.pop(kept, "ann") is None
     assert (ann.get(third, str), bob.get(kept, str)) == ("third", "kept")
-    with pytest.raises(HTTPException):
+    with pytest.raises(StatusError):
         bob.get(kept, int)
 
 
 def test_what_is_not_used_expires():
     now = [0]
-    store = Store(seconds=10, clock=lambda: now[0])
-    used, forgotten = store.put("ann", "used", 1), store.put("ann", "forgotten", 1)
+    store = Cache(Quota(10, 100), seconds=10)
+    store.clock = lambda: now[0]
+    used, forgotten = (Visitor("ann", store).put(value, 1) for value in ("used", "forgotten"))
     now[0] = 8
-    store.get("ann", used)
+    store.get(used, "ann")
     now[0] = 16
-    assert [store.get("ann", key) for key in (used, forgotten)] == ["used", None]
+    assert [value_in(store, key, "ann") for key in (used, forgotten)] == ["used", None]
+
+
+def test_a_shared_cache_sees_values_grow_and_always_keeps_the_newest():
+    cache, growing = Cache(Quota(10, 100)), SimpleNamespace(value="growing", size=10)
+    assert cache.add("a", growing) is cache.add("a", Kept("late", 10)) is growing
+    cache.add("b", Kept("small", 10))
+    growing.size = 90
+    cache.add("c", Kept("third", 10))
+    assert [value_in(cache, key) for key in "abc"] == [None, "small", "third"]
+    cache.add("d", Kept("huge", 500))
+    assert [value_in(cache, key) for key in "bcd"] == [None, None, "huge"]
 
 
 def test_an_upload_past_the_limit_is_refused_with_or_without_its_length(client):
@@ -129,7 +152,7 @@ def test_a_large_case_is_sliced_and_says_what_it_cannot_do(app, client):
     case = refimpl.Case(
         layers.Conv2d(padding=(1, 0)), (x, weight), (x,), source="conv of a network"
     )
-    url = open_case(Visitor(client.cookies[COOKIE], app.state.store), case)
+    url = open_case(Visitor(client.cookies[COOKIE], app.state.uploads), case)
 
     page = client.get(f"{url}&cell=x[0,41,5,5]&slice=weight[63,9,0,0]")
     assert "Large arrays are sliced for display" in page.text

@@ -1,12 +1,14 @@
 """From a page's settings to its case: drawn or stored, and then edited."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from refimpl import Case, Draw, Layer, data
 from refimpl.core import Array, LimitError, RefimplError
+from refimpl.core.definition.slots import present
 from refimpl.core.layer import draw_case
 from refimpl.core.running.backends import choose
 from refimpl.net.check import halved
@@ -19,14 +21,13 @@ DEFAULT_PICTURE = "boot"
 COMFORTABLE = 1_800  # input elements. For more, the picture is halved, to keep the check quick.
 
 
-@dataclass(frozen=True)
-class Prepared:
+class Prepared(NamedTuple):
     """A case within the limits. Its layer is the right one, even if a fault is to be planted."""
 
     case: Case
     input: str  # the name of the input that it really has
     operations: int
-    notes: tuple[str, ...]
+    notes: list[str]
 
 
 def prepare(settings: Settings) -> Prepared:
@@ -51,7 +52,7 @@ def prepare(settings: Settings) -> Prepared:
     upstream = _upstream(case, inputs, settings.seed, notes)
     case = replace(case, inputs=layer.prepare(inputs)[0], grad_outputs=tuple(upstream))
     case = replace(case, grad_outputs=tuple(edit_upstream(case, settings, notes)))
-    return Prepared(case, source, operations, tuple(notes))
+    return Prepared(case, source, operations, notes)
 
 
 def _corner(case: Case) -> Case:
@@ -110,14 +111,15 @@ def interpreted(layer: Layer, backend: str) -> bool:
 def _upstream(case: Case, inputs: list[Array | None], seed: int, notes: list[str]) -> list[Array]:
     """The case's own, wherever they still have the shapes of the outputs."""
     outputs = case.layer.forward(*inputs, backend="numpy", strict=False).outputs
-    own = dict(enumerate(case.grad_outputs))
+    own = present(case.slots.grad_outputs, case.grad_outputs)
     upstream = []
-    for i, (name, output) in enumerate(zip(case.layer.outputs, outputs, strict=True)):
-        array = own.get(i)
-        if array is None and any(each is not None for each in own.values()):
+    for slot, output in zip(case.slots.grad_outputs, outputs, strict=True):
+        array = own.get(slot)
+        if array is None and own:
             array = np.zeros(output.shape)
         elif array is None or array.shape != output.shape:
             array = Draw(seed + 1).values(*output.shape)
-            notes += [f"d{name} is random: the case has none that fits."] * (not own)
+            if not case.grad_outputs:
+                notes.append(f"{slot.label} is random: the case has none that fits.")
         upstream.append(np.asarray(array))
     return upstream

@@ -8,27 +8,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from refimpl import Case, Layer
-from refimpl.core import Array, InputError
+from refimpl import Case
+from refimpl.core import Array, InputError, Slot
 from refimpl.core.arrays import is_float
 from refimpl.core.errors import about
 
 from ..tables import read_nested, read_number
-from .arrays import Shown, cell_name, given_arrays, holds, split_cell
-from .fitting import fit_inputs
+from .arrays import Shown, cell_name, holds, shown_arrays, split_cell
+from .redrawing import redraw_inputs
 from .settings import Edit, Settings, Upload
 
 
 def edit_inputs(case: Case, settings: Settings, notes: list[str]) -> list[Array | None]:
-    edits = [edit for edit in settings.edits if not _is_upstream(edit, case.layer)]
+    edits = [edit for edit in settings.edits if not _is_upstream(edit, case)]
     inputs = _with_whole_arrays(case, edits, settings, notes)
-    return _with_cells(inputs, given_arrays(case.layer, inputs), edits, notes)
+    return _with_cells(inputs, shown_arrays(Case(case.layer, tuple(inputs))), edits, notes)
 
 
 def edit_upstream(case: Case, settings: Settings, notes: list[str]) -> list[Array | None]:
-    edits = [edit for edit in settings.edits if _is_upstream(edit, case.layer)]
-    upstream = list(case.grad_outputs)
-    given = given_arrays(case.layer, case.inputs, upstream)
+    edits = [edit for edit in settings.edits if _is_upstream(edit, case)]
+    upstream, given = list(case.grad_outputs), shown_arrays(case)
     for edit in edits:
         shown, index = split_cell(edit.target, given)
         if index is None:
@@ -36,9 +35,10 @@ def edit_upstream(case: Case, settings: Settings, notes: list[str]) -> list[Arra
     return _with_cells(upstream, given, edits, notes)
 
 
-def _is_upstream(edit: Edit, layer: Layer) -> bool:
+def _is_upstream(edit: Edit, case: Case) -> bool:
     name = edit.target.partition("[")[0].strip()
-    return name.startswith("grad_output.") or name in (f"d{each}" for each in layer.outputs)
+    slot = Slot.parse(name) or case.slots.find(name)
+    return slot is not None and slot.role == "grad_output"
 
 
 def _whole(edit: Edit) -> Upload:
@@ -53,15 +53,15 @@ def _with_whole_arrays(
 ) -> list[Array | None]:
     """The inputs, with the visitor's own among them, and the rest drawn anew if need be."""
     layer = case.layer
-    given = given_arrays(layer, case.inputs)
-    brought: dict[int, Upload] = {}
+    given = shown_arrays(Case(layer, case.inputs))
+    own: dict[int, Upload] = {}
     for edit in edits:
         shown, index = split_cell(edit.target, given)
         if index is None:
             upload = _whole(edit)
-            brought[shown.position] = replace(upload, array=_with_axes_of(shown, upload))
-    inputs = _placed(case.inputs, brought)
-    if not brought:
+            own[shown.position] = replace(upload, array=_with_axes_of(shown, upload))
+    inputs = _placed(case.inputs, own)
+    if not own:
         return inputs
     try:
         with about(layer.name):
@@ -69,19 +69,19 @@ def _with_whole_arrays(
     except InputError:
         if settings.case:
             raise
-        for position, upload in brought.items():
+        for position, upload in own.items():
             count = np.asarray(case.inputs[position]).ndim
-            brought[position] = replace(upload, array=_padded(upload.array, count))
-        picture = brought[0].array if 0 in brought and brought[0].picture else None
-        shapes = {position: upload.array.shape for position, upload in brought.items()}
-        inputs = _placed(fit_inputs(layer, shapes, settings.seed, picture), brought)
-        if redrawn := [each.name for each in given if each.position not in brought]:
+            own[position] = replace(upload, array=_padded(upload.array, count))
+        picture = own[0].array if 0 in own and own[0].picture else None
+        shapes = {position: upload.array.shape for position, upload in own.items()}
+        inputs = _placed(redraw_inputs(layer, shapes, settings.seed, picture), own)
+        if redrawn := [each.name for each in given if each.position not in own]:
             notes.append(f"Drawn again, to fit your numbers: {', '.join(redrawn)}.")
     return inputs
 
 
-def _placed(inputs: Sequence[Array | None], brought: Mapping[int, Upload]) -> list[Array | None]:
-    return [brought[i].array if i in brought else array for i, array in enumerate(inputs)]
+def _placed(inputs: Sequence[Array | None], own: Mapping[int, Upload]) -> list[Array | None]:
+    return [own[i].array if i in own else array for i, array in enumerate(inputs)]
 
 
 def _with_axes_of(shown: Shown, upload: Upload) -> Array:
@@ -92,7 +92,7 @@ def _with_axes_of(shown: Shown, upload: Upload) -> Array:
         array = array.mean(axis=0)
     while array.ndim > count and 1 in array.shape and (named or count == 1):
         array = array.squeeze(array.shape.index(1))
-    if shown.kind == "mask" and np.isin(array, (0, 1)).all():
+    if shown.slot.kind == "mask" and np.isin(array, (0, 1)).all():
         array = array.astype(bool)
     return _padded(array, count) if any(shown.axes) else array
 

@@ -10,17 +10,16 @@ from markupsafe import Markup, escape
 from pydantic import BaseModel
 
 from refimpl import RefimplError, explain
-from refimpl.core import Array, Direction, InputError
+from refimpl.core import Direction, InputError
 from refimpl.tracing import Explanation, Place, Trace, estimate_work
 
 from .. import limits
+from ..errors import explained
 from ..markup import short_path
 from ..rendering import fragment
-from ..work import explained
 from .arrays import Index, Shown, cell_name, find_cell, gaps_between, index_of_largest, largest
-from .comparing import results_in_file
 from .grids import BLANK, Slices, grid, marks_of
-from .inspection import TRACE, Inspection
+from .inspection import TRACE, Inspection, results_of
 from .slopes import Number, numbers
 
 _MOST_TERMS = 60
@@ -66,9 +65,8 @@ def first_cell(found: Inspection) -> str:
 
     With a planted fault, or another backend's results, it is the cell that is furthest out.
     """
-    if (found.settings.fault or results_in_file(found)) and (
-        furthest := found.once("furthest out", _furthest_out)
-    ):
+    suspect = found.settings.fault or found.case.results
+    if suspect and (furthest := found.once("furthest out", _furthest_out)):
         return furthest
     shown = (found.group("grad_input") or found.group("output"))[0]
     array = shown.array
@@ -82,11 +80,11 @@ def first_cell(found: Inspection) -> str:
 def _furthest_out(found: Inspection) -> str:
     run = found.case.layer.forward(*found.case.inputs, backend="numpy")
     gradients = run.backward(*found.case.grad_outputs) if found.gradients else ()
-    theirs = results_in_file(found)
-    for shown in (*found.group("output"), *found.group("grad_input")):
-        right: Array = (run.outputs if shown.group == "output" else gradients)[shown.position]
-        shown = replace(shown, array=theirs.get(shown.key, shown.array))
-        if right.shape == shown.array.shape and right.size:
+    truth, theirs = results_of(run, gradients), found.case.results
+    for shown in found.arrays:
+        shown = replace(shown, array=theirs.get(shown.slot, shown.array))
+        right = truth.get(shown.slot)
+        if right is not None and right.shape == shown.array.shape and right.size:
             index = index_of_largest(gaps_between(shown.array, right))
             if _disputed(shown, index, float(right[index])) is not None:
                 return cell_name(shown.name, index)
@@ -95,33 +93,28 @@ def _furthest_out(found: Inspection) -> str:
 
 def click(found: Inspection, cell: str) -> CellInfo:
     shown, index = find_cell(cell, found.arrays)
-    whole = traced(found)
-    info = CellInfo(
-        key=shown.key, index=list(index), value=numbers(shown.array[index])[0], html="",
-        writes=whole.writes,
-    )  # fmt: skip
-    given = shown.group in ("input", "grad_output")
+    whole, key = traced(found), shown.slot.name
+    place = _place(found, key, index, shown.array[index])
     try:
-        if whole.trace and given:
-            return _affected(info, found, whole.trace.affects(shown.key, index))
+        if whole.trace and not shown.slot.is_result:
+            return CellInfo(**place, **_affected(found, whole.trace.affects(key, index)))
         if whole.trace:
-            explanation = whole.trace.explain(shown.key, index, _MOST_TERMS)
+            explanation = whole.trace.explain(key, index, _MOST_TERMS)
         elif needs_a_run(found, cell):
-            explanation = explain(found.case, shown.key, index, most=_MOST_TERMS)
+            explanation = explain(found.case, key, index, most=_MOST_TERMS)
         else:
             raise InputError(whole.obstacle)
     except RefimplError as error:
         has_corner = bool(whole.steps and found.settings.case and not found.settings.corner)
-        return info.model_copy(update={"html": fragment("untraced", str(error), has_corner)})
+        return CellInfo(**place, html=fragment("untraced", str(error), has_corner))
     disputed = _disputed(shown, index, explanation.value)
-    return info.model_copy(update=_explained(found, explanation, disputed))
+    return CellInfo(**place, **_explained(found, explanation, disputed))
 
 
 def needs_a_run(found: Inspection, cell: str) -> bool:
     """Whether the case is too long to trace whole, but its loops can be run for this one cell."""
-    whole = traced(found)
-    computed = find_cell(cell, found.arrays)[0].group not in ("input", "grad_output")
-    return computed and limits.TRACE_STEPS < whole.steps <= limits.CELL_STEPS
+    computed = find_cell(cell, found.arrays)[0].slot.is_result
+    return computed and limits.TRACE_STEPS < traced(found).steps <= limits.CELL_STEPS
 
 
 def write(found: Inspection, which: str, slices: Slices) -> WriteInfo:
@@ -136,40 +129,40 @@ def write(found: Inspection, which: str, slices: Slices) -> WriteInfo:
     direction: Direction = "forward" if name == "forward" else "backward"
     explanation = whole.trace.write(direction, int(count) - 1, _MOST_TERMS)
     so_far = whole.trace.written(direction, int(count))
+    grids = []
+    for shown in found.arrays:
+        if (array := so_far.get(shown.slot.name)) is not None:
+            blank = marks_of({BLANK: np.ma.getmaskarray(array)})
+            grids.append(grid(shown, slices, array.data, limit=largest(shown.array), marks=blank))
     return WriteInfo(
-        key=explanation.name,
-        index=list(explanation.index),
-        value=numbers(explanation.value)[0],
+        **_place(found, explanation.name, explanation.index, explanation.value),
+        **_explained(found, explanation, None),
         label=explanation.steps[0].label,
         statement=_line(whole.trace.line_of(direction, int(count) - 1)),
-        writes=whole.writes,
-        grids=[
-            grid(
-                shown, slices, array.data, limit=largest(shown.array),
-                marks=marks_of({BLANK: np.ma.getmaskarray(array)}),
-            ).as_json()
-            for shown in found.arrays
-            if (array := so_far.get(shown.key)) is not None
-        ],
-        **_explained(found, explanation, None),
-    )  # fmt: skip
+        grids=[each.as_json() for each in grids],
+    )
 
 
 def _trace(found: Inspection) -> Traced:
     try:
-        steps = explained(lambda: estimate_work(found.case))
-        if steps > limits.TRACE_STEPS:
-            obstacle = (
-                f"The loops would take about {steps:,} steps on these inputs, and the page "
-                f"traces up to {limits.TRACE_STEPS:,}."
-            )
-            return Traced(None, steps, obstacle)
-        trace = explained(lambda: Trace(found.case, limits.TRACE_STEPS))
+        with explained():
+            steps = estimate_work(found.case)
+            if steps > limits.TRACE_STEPS:
+                obstacle = (
+                    f"The loops would take about {steps:,} steps on these inputs, and the page "
+                    f"traces up to {limits.TRACE_STEPS:,}."
+                )
+                return Traced(None, steps, obstacle)
+            trace = Trace(found.case, limits.TRACE_STEPS)
     except RefimplError as error:
         return Traced(None, 0, str(error))
     for shown in [each for each in found.group("input") if each.array.size][:1]:
-        trace.affects(shown.key, (0,) * shown.array.ndim)  # builds its index, before any click
+        trace.affects(shown.slot.name, (0,) * shown.array.ndim)  # builds its index, before a click
     return Traced(trace, steps, "", {each: trace.count_writes(each) for each in trace.passes})
+
+
+def _place(found: Inspection, key: str, index: Index, value: float) -> dict[str, Any]:
+    return {"key": key, "index": index, "value": numbers(value)[0], "writes": traced(found).writes}
 
 
 def _explained(found: Inspection, cell: Explanation, disputed: float | None) -> dict[str, Any]:
@@ -194,34 +187,29 @@ def _explained(found: Inspection, cell: Explanation, disputed: float | None) -> 
     }
 
 
-def _affected(info: CellInfo, found: Inspection, places: list[Place]) -> CellInfo:
+def _affected(found: Inspection, places: list[Place]) -> dict[str, Any]:
     groups = []
     for shown in found.arrays:
-        if indices := [index for key, index in places if key == shown.key]:
+        if indices := [index for key, index in places if key == shown.slot.name]:
             links = [_link(shown, cell_name(shown.name, index)) for index in indices[:_MOST_LINKS]]
             groups.append((shown, len(indices), links))
-    return info.model_copy(
-        update={"html": fragment("affected", groups), "lit": _flat(found, places)}
-    )
+    return {"html": fragment("affected", groups), "lit": _flat(found, places)}
 
 
 def _link(shown: Shown, cell: str) -> Markup:
-    side = "backward" if shown.group.startswith("grad") else "forward"
-    return Markup('<button class="cell {}" data-cell="{}">{}</button>').format(
-        side, cell, cell.replace(", ", ",")
-    )
+    button = Markup('<button class="cell {}" data-cell="{}">{}</button>')
+    return button.format(shown.slot.direction, cell, cell.replace(", ", ","))
 
 
 def _flat(found: Inspection, places: Iterable[Place]) -> dict[str, list[int]]:
+    shapes = {each.slot.name: each.array.shape for each in found.arrays}
     indices: dict[str, list[Index]] = {}
     for key, index in places:
         indices.setdefault(key, []).append(index)
     return {
-        each.key: np.ravel_multi_index(tuple(np.transpose(listed)), each.array.shape).tolist()
-        if each.array.ndim
-        else [0]
-        for each in found.arrays
-        if (listed := indices.get(each.key))
+        key: np.ravel_multi_index(tuple(np.transpose(listed)), shape).tolist() if shape else [0]
+        for key, shape in shapes.items()
+        if (listed := indices.get(key))
     }
 
 

@@ -1,6 +1,5 @@
 """The controls of a layer's page."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from refimpl import BACKENDS, Layer
@@ -8,7 +7,7 @@ from refimpl.core.definition.options import as_text, options_of
 
 from .inspection import Inspection
 from .puzzles import faults_of
-from .settings import DEFAULTS, INPUTS, field_name
+from .settings import DEFAULTS, INPUTS, Query, field_name
 
 
 @dataclass(frozen=True)
@@ -22,9 +21,7 @@ class Field:
     choices: tuple[str, ...] = ()
 
 
-def option_fields(
-    cls: type[Layer], query: Sequence[tuple[str, str]], found: Inspection | None
-) -> list[Field]:
+def option_fields(cls: type[Layer], query: Query, found: Inspection | None) -> list[Field]:
     """What is in use, or after an error what was typed, so that it can be mended."""
     typed = {key.casefold(): text for key, text in query}
     fields = []
@@ -39,9 +36,7 @@ def option_fields(
     return fields
 
 
-def page_fields(
-    cls: type[Layer], query: Sequence[tuple[str, str]], found: Inspection | None
-) -> list[Field]:
+def page_fields(cls: type[Layer], query: Query, found: Inspection | None) -> list[Field]:
     typed = {key.casefold(): text.strip().casefold() for key, text in query}
     value = {key: typed.get(key) or default for key, default in DEFAULTS.items()}
     fields = []

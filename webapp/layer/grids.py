@@ -2,14 +2,15 @@
 
 import base64
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
-from refimpl.core import Array, RefimplError, Shape
+from refimpl.core import Array, Direction, RefimplError, Shape
+from refimpl.core.arrays import is_float
 
 from .arrays import Index, Shown, find_cell, largest
 
@@ -25,9 +26,12 @@ _MOST_PLANES = 64
 
 @dataclass(frozen=True)
 class Grid:
-    """static/grid.js reads these fields."""
+    """static/layer/grid.js reads these fields."""
 
     key: str  # of the array whose cell a click selects
+    gradient: str  # the key of its gradient. Only an input, or a gradient itself, has one
+    given: bool  # to the layer, and so open to edits
+    direction: Direction
     name: str
     title: str
     shape: Shape
@@ -65,12 +69,12 @@ class Grid:
         return asdict(self)
 
 
-def read_slices(cells: Iterable[str], arrays: Iterable[Shown]) -> Slices:
+def read_slices(cells: Iterable[str], arrays: Sequence[Shown]) -> Slices:
     """Of two cells in arrays of one shape, the later counts. One that is gone is passed over."""
-    slices, listed = {}, list(arrays)
+    slices = {}
     for text in cells:
         with suppress(RefimplError):
-            shown, index = find_cell(text, listed)
+            shown, index = find_cell(text, arrays)
             slices[shown.array.shape] = index
     return slices
 
@@ -81,9 +85,14 @@ def marks_of(masks: Mapping[str, Array]) -> Array:
 
 
 def grid(
-    shown: Shown, slices: Slices, values: Array | None = None, title: str = "",
-    limit: float = 0, marks: Array | None = None, scale: str = "",
-) -> Grid:  # fmt: skip
+    shown: Shown,
+    slices: Slices,
+    values: Array | None = None,
+    title: str = "",
+    limit: float = 0,
+    marks: Array | None = None,
+    scale: str = "",
+) -> Grid:
     """`values`, if given, take the place of the array's own."""
     array = np.asarray(shown.array if values is None else values)
     extent = _extent(array.shape)
@@ -91,16 +100,26 @@ def grid(
     origin = tuple(i - i % max(n, 1) for i, n in zip(wanted, extent, strict=True))
     window = tuple(slice(start, start + n) for start, n in zip(origin, extent, strict=True))
     part = np.asarray(array[window], "<f8")
-    if marks is None and shown.heatmap and array.ndim >= 2 and array.size:
+    if marks is None and shown.is_heatmap and array.size:
         marks = marks_of({PEAK: array == np.fmax.reduce(array, axis=(-2, -1), keepdims=True)})
+    real = shown.slot.is_real if shown.slot.input else is_float(shown.array.dtype)
     return Grid(
-        shown.key, shown.name, title or shown.name, array.shape, shown.axes, origin, part.shape,
-        base64.b64encode(part.tobytes()).decode(),
-        scale or ("count" if shown.kind in ("index", "mask") else "signed"),
-        limit or largest(part),
-        "" if marks is None else np.asarray(marks[window]).tobytes().decode(),
-        shown.boundaries,
-    )  # fmt: skip
+        key=shown.slot.name,
+        gradient=shown.gradient.name if shown.gradient else "",
+        given=not shown.slot.is_result,
+        direction=shown.slot.direction,
+        name=shown.name,
+        title=title or shown.name,
+        shape=array.shape,
+        axes=shown.axes,
+        origin=origin,
+        extent=part.shape,
+        values=base64.b64encode(part.tobytes()).decode(),
+        scale=scale or ("signed" if real else "count"),
+        limit=limit or largest(part),
+        marks="" if marks is None else np.asarray(marks[window]).tobytes().decode(),
+        boundaries=shown.boundaries,
+    )
 
 
 def _extent(shape: Shape) -> Shape:

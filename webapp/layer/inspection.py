@@ -1,15 +1,15 @@
 """The numbers behind a layer's page: both passes of its case."""
 
 import threading
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
-from refimpl import Case, Run
-from refimpl.core import Array, NoGradientError
+from refimpl import Run
+from refimpl.core import Array, NoGradientError, Slot
+from refimpl.core.definition.slots import Role, present
 from refimpl.core.errors import GradientShapeError
 
-from .arrays import Shown, gaps_between, given_arrays, gradient_of, largest, result
+from .arrays import Shown, gaps_between, largest, shown_arrays
 from .cases import prepare
 from .settings import Settings
 
@@ -20,27 +20,30 @@ TRACE = "trace"
 _BYTES_A_STEP = 1_000
 
 
-@dataclass(frozen=True, eq=False)
 class Inspection:
-    settings: Settings
-    case: Case  # with the right layer
-    run: Run  # with the planted fault, if there is one
-    gradients: tuple[Array | None, ...]
-    no_gradient: str  # why there are none
-    differentiable: bool  # whether there should be: backward may have got their shapes wrong
-    arrays: tuple[Shown, ...]
-    input: str
-    operations: int
-    notes: tuple[str, ...]
-    _kept: dict[Hashable, Any] = field(default_factory=dict)
-    _locks: dict[Hashable, threading.Lock] = field(default_factory=dict)
+    """`case` has the right layer, and `run` is of the planted fault, if there is one."""
 
-    def group(self, name: str) -> list[Shown]:
-        return [each for each in self.arrays if each.group == name]
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.case, self.input, self.operations, self.notes = prepare(settings)
+        layer = settings.fault.plant(self.case.layer) if settings.fault else self.case.layer
+        self.run = layer.forward(*self.case.inputs, backend=settings.backend)
+        self.gradients: tuple[Array | None, ...] = ()
+        self.no_gradient = ""  # why there are none
+        self.differentiable = True  # whether there should be: backward may give wrong shapes
+        try:
+            self.gradients = self.run.backward(*self.case.grad_outputs)
+        except (NoGradientError, GradientShapeError) as error:
+            self.no_gradient = str(error)
+            self.differentiable = isinstance(error, GradientShapeError)
+        gradients = present(self.run.slots.grad_inputs, self.gradients)
+        self.arrays = shown_arrays(self.case, self.run.results | gradients)
+        self.elements: int = sum(each.array.size for each in self.arrays)
+        self._kept: dict[Hashable, Any] = {}
+        self._locks: dict[Hashable, threading.Lock] = {}
 
-    @property
-    def elements(self) -> int:
-        return sum(each.array.size for each in self.arrays)
+    def group(self, role: Role) -> list[Shown]:
+        return [each for each in self.arrays if each.slot.role == role]
 
     @property
     def size(self) -> int:
@@ -61,36 +64,8 @@ class Inspection:
         return kept
 
 
-def inspect(settings: Settings) -> Inspection:
-    prepared = prepare(settings)
-    case = prepared.case
-    layer = settings.fault.plant(case.layer) if settings.fault else case.layer
-    run = layer.forward(*case.inputs, backend=settings.backend)
-    gradients: tuple[Array | None, ...] = ()
-    no_gradient, differentiable = "", True
-    try:
-        gradients = run.backward(*case.grad_outputs)
-    except (NoGradientError, GradientShapeError) as error:
-        no_gradient, differentiable = str(error), isinstance(error, GradientShapeError)
-
-    arrays = given_arrays(layer, run.inputs, case.grad_outputs)
-    inputs = [each for each in arrays if each.group == "input"]
-    arrays += [
-        result(f"output.{i}", name, array, inputs)
-        for i, (name, array) in enumerate(zip(layer.outputs, run.outputs, strict=True))
-    ]
-    for name, array in run.saved.items():
-        renewed = any(name == each.name for each in inputs)
-        arrays.append(result(f"saved.{name}", "new_" * renewed + name, array, inputs))
-    arrays += [
-        gradient_of(each, gradients[each.position])
-        for each in inputs
-        if gradients and gradients[each.position] is not None
-    ]
-    return Inspection(
-        settings, case, run, gradients, no_gradient, differentiable,
-        tuple(arrays), prepared.input, prepared.operations, prepared.notes,
-    )  # fmt: skip
+def results_of(run: Run, gradients: Sequence[Array | None] = ()) -> dict[Slot, Array]:
+    return present(run.slots.outputs, run.outputs) | present(run.slots.grad_inputs, gradients)
 
 
 def quickest_backend(found: Inspection) -> str:

@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import dataclass, replace
+from urllib.parse import quote
 
 from refimpl import LAYERS, Layer, Report
 from refimpl.core import InputError
@@ -10,16 +11,15 @@ from refimpl.faults import FAULTS, Fault
 
 @dataclass(frozen=True)
 class Puzzle:
-    number: int
     suspects: tuple[Fault, ...]
     guess: Fault | None
     solved: bool
 
     @classmethod
-    def of(cls, answer: Fault, number: int, guess: str) -> "Puzzle":
+    def of(cls, answer: Fault, guess: str) -> "Puzzle":
         suspects = suspects_of(answer.layer)
         guessed = next((each for each in suspects if each.name == guess), None)
-        return cls(number, suspects, guessed, guessed is answer)
+        return cls(suspects, guessed, guessed is answer)
 
 
 def faults_of(cls: type[Layer]) -> dict[str, Fault]:
@@ -41,11 +41,11 @@ def hidden_fault(cls: type[Layer], number: int) -> Fault:
     return random.Random(f"{cls.__name__} {number}").choice(suspects_of(cls))
 
 
-def new_puzzle(cls: type[Layer] | None) -> tuple[type[Layer], int]:
+def puzzle_url(cls: type[Layer] | None) -> str:
     """On this layer if it has puzzles, and otherwise on any, the more likely the more it has."""
     if cls is None or not suspects_of(cls):
         cls = random.choice([other for other in LAYERS.values() for _ in suspects_of(other)])
-    return cls, random.randrange(1000, 10_000)
+    return f"/layers/{quote(cls.__name__)}?puzzle={random.randrange(1000, 10_000)}"
 
 
 def without_diagnosis(report: Report) -> Report:

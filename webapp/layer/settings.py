@@ -1,6 +1,6 @@
 """All the state of a layer's page, read from its URL."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -17,10 +17,14 @@ from ..limits import check_option
 from ..visitors import Visitor
 from .puzzles import faults_of, hidden_fault
 
+Query = Sequence[tuple[str, str]]
+
 RANDOM = "random"
+EXAMPLE: Query = (("input", RANDOM),)  # for a page with no query at all: these numbers can be read
 INPUTS = (RANDOM, *GARMENTS, *PHOTOGRAPHS)
 OPENED = "opened"  # the id of the case that the server was started with
 MOST_EDITS = 200
+COMPILED = ("numba", "cupy")  # backends whose first run takes seconds
 
 # These decide the numbers, and those after them only what is shown.
 DEFAULTS = {"input": "", "seed": "0", "backend": "numpy", "fault": ""}
@@ -67,12 +71,12 @@ class Settings:
 class View:
     """What decides only which of those numbers are shown."""
 
-    cell: str = ""
-    slices: tuple[str, ...] = ()
-    write: str = ""
-    compare: str = ""
-    puzzle: int | None = None
-    guess: str = ""
+    slices: tuple[str, ...]
+    puzzle: int | None
+    cell: str
+    write: str
+    compare: str
+    guess: str
 
 
 def open_case(visitor: Visitor, case: Case) -> str:
@@ -91,7 +95,7 @@ def field_name(option: str) -> str:
 
 
 def read_query(
-    name: str, query: Sequence[tuple[str, str]], visitor: Visitor, opened: Case | None
+    name: str, query: Query, visitor: Visitor, opened: Case | None
 ) -> tuple[Settings, View]:
     page = {key: (_all(query, key) or [""])[-1] or DEFAULTS.get(key, "") for key in PARAMETERS}
     case = None
@@ -117,19 +121,15 @@ def read_query(
         bool(case and page["corner"]),
         _read_edits(_all(query, "edit"), visitor),
     )
-    slices = tuple(_all(query, "slice"))
-    return settings, View(
-        page["cell"], slices, page["write"], page["compare"], puzzle, page["guess"]
-    )
+    shown = {key: page[key] for key in ("cell", "write", "compare", "guess")}
+    return settings, View(tuple(_all(query, "slice")), puzzle, **shown)
 
 
-def _all(query: Iterable[tuple[str, str]], parameter: str) -> list[str]:
+def _all(query: Query, parameter: str) -> list[str]:
     return [text.strip() for key, text in query if key.strip().casefold() == parameter]
 
 
-def _read_options(
-    cls: type[Layer], query: Iterable[tuple[str, str]]
-) -> tuple[tuple[str, object], ...]:
+def _read_options(cls: type[Layer], query: Query) -> tuple[tuple[str, object], ...]:
     fields = {field_name(name): name for name in options_of(cls)}
     what = f"option of {cls.__name__} called"
     typed = {find_name(key, [*fields, *PARAMETERS], what, OptionError): text for key, text in query}

@@ -1,17 +1,15 @@
 """Further views of a case. Each is chosen by what the arrays are, and never by the layer's name."""
 
-import base64
-import io
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
-from PIL import Image
 
 from refimpl.core import Array
 from refimpl.figures.curves import activation_figure
 from refimpl.figures.heatmaps import Spec
 
+from ..images import png
 from .arrays import Index, Shown, largest
 from .grids import WHOLE, WRONG, Grid, grid, marks_of
 from .inspection import Inspection
@@ -39,19 +37,10 @@ class Views:
 
 
 def views(found: Inspection) -> Views:
-    inputs = found.group("input")
-    heatmaps = [each for each in inputs if each.heatmap and each.array.ndim >= 2]
-    return Views(
-        _curves(found), heatmaps, _peaks(heatmaps), _sequences(inputs[0]), _iterations(found),
-        _colour(inputs[0]),
-    )  # fmt: skip
-
-
-def png(pixels: Array) -> str:
-    """A data: URL of (rows, columns, channels) in bytes."""
-    file = io.BytesIO()
-    Image.fromarray(pixels).save(file, "PNG")
-    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
+    first = found.arrays[0]
+    heatmaps = [each for each in found.arrays if each.is_heatmap]
+    sequences, iterations = _sequences(first), _iterations(found)
+    return Views(_curves(found), heatmaps, _peaks(heatmaps), sequences, iterations, _colour(first))
 
 
 def _curves(found: Inspection) -> list[Spec]:
@@ -85,9 +74,7 @@ def _peaks(heatmaps: list[Shown]) -> list[Peak]:
         return []
     *leading, rows, columns = heatmaps[0].array.shape
     peaks = []
-    for plane, _ in zip(
-        np.ndindex(*leading), range(_MOST_PEAKS * bool(rows * columns)), strict=False
-    ):
+    for plane in islice(np.ndindex(*leading), _MOST_PEAKS if rows * columns else 0):
         scores = (np.nan_to_num(each.array[plane].astype(float), nan=-np.inf) for each in heatmaps)
         places = tuple(divmod(int(each.argmax()), columns) for each in scores)
         peaks.append(Peak(plane, places, float(np.hypot(*np.subtract(places[0], places[-1])))))
@@ -108,34 +95,29 @@ def _sequences(first: Shown) -> list[Grid]:
 
 def _iterations(found: Inspection) -> list[Grid]:
     """The winning class of each pixel, from a saved stack of scores that ends in the output."""
-    y = found.group("output")[0]
+    y = found.run.output
     scored = any(each.axes[1:] == ("classes", "rows", "columns") for each in found.group("input"))
-    for saved in found.group("saved") if scored and y.array.ndim == 4 and y.array.size else ():
-        stack = saved.array
-        if stack.shape[1:] == y.array.shape and np.array_equal(stack[-1], y.array, equal_nan=True):
-            winners = stack[:, 0].astype(float).argmax(axis=1)
-            changes = [np.zeros(winners[0].shape, bool), *(a != b for a, b in pairwise(winners))]
-            return [
-                grid(
-                    replace(saved, key="", axes=("rows", "columns")), {}, winner,
-                    f"after {t}: {changed.sum()} changed" if t else "at the start",
-                    y.array.shape[1], marks_of({WRONG: changed & (changed.size <= 200)}), "class",
-                )
-                for t, (winner, changed) in enumerate(zip(winners, changes, strict=True))
-            ]  # fmt: skip
-    return []
+    stacks = found.group("saved") if scored and y.ndim == 4 and y.size else []
+    ending = (s for s in stacks if s.array.shape[1:] == y.shape)
+    saved = next((s for s in ending if np.array_equal(s.array[-1], y, equal_nan=True)), None)
+    if saved is None:
+        return []
+    winners, grids = saved.array[:, 0].astype(float).argmax(axis=1), []
+    for t, winner in enumerate(winners):
+        changed = winner != winners[max(t - 1, 0)]
+        title = f"after {t}: {changed.sum()} changed" if t else "at the start"
+        marks = marks_of({WRONG: changed & (changed.size <= 200)})
+        plane = grid(saved, {}, winner, title, y.shape[1], marks, "class")
+        grids.append(replace(plane, key="", axes=("rows", "columns")))
+    return grids
 
 
 def _colour(first: Shown) -> str:
     """Three channels of an image, as red, green and blue."""
-    shape = first.array.shape
-    if first.axes[-2:] != ("rows", "columns") or shape[-3:-2] != (3,) or min(shape[-2:]) < 12:
+    shape, is_image = first.array.shape, first.axes[-2:] == ("rows", "columns")
+    if not (is_image and first.array.size) or shape[-3:-2] != (3,) or min(shape[-2:]) < 12:
         return ""
-    if not first.array.size:
-        return ""
-    planes = np.nan_to_num(
-        first.array.reshape(-1, *shape[-3:])[0, :, :512, :512].astype(np.float32)
-    )
-    low, high = float(planes.min()), float(planes.max())
-    scaled = (planes.astype(float) - low) / (high - low or 1)
-    return png((255 * scaled).round().astype(np.uint8).transpose(1, 2, 0))
+    corner = first.array.reshape(-1, *shape[-3:])[0, :, :512, :512]
+    planes = np.nan_to_num(corner.astype(np.float32)).astype(float)
+    scaled = (planes - planes.min()) / (np.ptp(planes) or 1)
+    return png((255 * scaled).round().transpose(1, 2, 0))

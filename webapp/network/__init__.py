@@ -1,5 +1,1 @@
 """The network page: a whole net's graph, its numbers node by node, and its training."""
-
-from .routes import router
-
-__all__ = ["router"]

@@ -1,4 +1,4 @@
-"""What the page is told after each step or click. Numbers that JSON lacks become None."""
+"""What the page is told after each step or click. NodeStatistics that JSON lacks become None."""
 
 import math
 
@@ -10,8 +10,8 @@ from refimpl.data import GARMENTS
 from refimpl.training.tasks import CLASSIFY, CLASSIFY_ROWS
 
 from .pictures import Picture, photograph_of, picture_of, saliency_of
-from .session import Look, Session
-from .survey import Numbers, Spread, Survey
+from .session import PictureRun, Session
+from .statistics import Distribution, Histogram, NodeStatistics, Statistics
 
 _LIKELIEST = 5
 
@@ -25,11 +25,6 @@ class Sizes(BaseModel):
     weight_diff: str
     saturated: float | None
     dead: float | None
-
-
-class Histogram(BaseModel):
-    x: list[float]
-    y: list[float]
 
 
 class Side(BaseModel):
@@ -77,8 +72,8 @@ class View(BaseModel):
     saliency: Saliency
 
 
-def view_of(session: Session, look: Look, node: str) -> View:
-    found = session.survey(look)
+def view_of(session: Session, picture: PictureRun, node: str) -> View:
+    found = session.statistics(picture)
     return View(
         step=len(session.losses),
         losses=[float(f"{loss:.5g}") if math.isfinite(loss) else None for loss in session.losses],
@@ -87,25 +82,29 @@ def view_of(session: Session, look: Look, node: str) -> View:
         samples=found.samples,
         rows=[_sizes(name, numbers) for name, numbers in found.blobs.items()],
         first_bad=found.first_bad,
-        detail=_detail(look, found, node),
-        saliency=_saliency(session, look),
+        detail=_detail(picture, found, node),
+        saliency=_saliency(session, picture),
     )
 
 
-def _text(spread: Spread | None) -> str:
-    return "" if spread is None else f"{spread.size:.4g}"
+def _text(values: Distribution | None) -> str:
+    return "" if values is None else f"{values.size:.4g}"
 
 
-def _sizes(name: str, numbers: Numbers) -> Sizes:
-    weight = next(iter(numbers.weights.values()), (None, None))
+def _sizes(name: str, numbers: NodeStatistics) -> Sizes:
+    _, weight_diff = next(iter(numbers.weights.values()), (None, None))
     return Sizes(
-        name=name, data=_text(numbers.data), diff=_text(numbers.diff), weight_diff=_text(weight[1]),
-        saturated=numbers.saturated, dead=numbers.dead,
-    )  # fmt: skip
+        name=name,
+        data=_text(numbers.data),
+        diff=_text(numbers.diff),
+        weight_diff=_text(weight_diff),
+        saturated=numbers.saturated,
+        dead=numbers.dead,
+    )
 
 
-def _detail(look: Look, found: Survey, name: str) -> Detail:
-    run = look.run
+def _detail(picture: PictureRun, found: Statistics, name: str) -> Detail:
+    run = picture.run
     if not name:
         activations = (name for name, ran in run.layer_runs.items() if ran.plan.elementwise)
         name = next(activations, run.nodes[0].name)
@@ -113,37 +112,30 @@ def _detail(look: Look, found: Survey, name: str) -> Detail:
     blob, numbers, ran = run.blobs[name], found.blobs[name], run.layer_runs.get(name)
     batched = blob.shape[:1] == (1,) or len(blob.shape) > 2
 
-    def side(array: np.ndarray | None, spread: Spread | None) -> Side:
-        x, y = spread.histogram() if spread else (np.empty(0), np.empty(0))
-        return Side(
-            picture=None if array is None else picture_of(array, batched),
-            histogram=Histogram(x=x.tolist(), y=y.tolist()) if spread else None,
-        )
+    def side(array: np.ndarray | None, values: Distribution | None) -> Side:
+        image = None if array is None else picture_of(array, batched)
+        return Side(picture=image, histogram=values.histogram() if values else None)
 
     weights = [
         Weight(name=w, shape="×".join(map(str, run.blobs[w].shape)), data=_text(a), diff=_text(b))
         for w, (a, b) in numbers.weights.items()
     ]
-    return Detail(
-        name=name, layer=ran.layer.name if ran else "", weights=weights,
-        data=side(blob.data, numbers.data), diff=side(blob.diff, numbers.diff),
-    )  # fmt: skip
+    data, diff = side(blob.data, numbers.data), side(blob.diff, numbers.diff)
+    layer = ran.layer.name if ran else ""
+    return Detail(name=name, layer=layer, data=data, diff=diff, weights=weights)
 
 
-def _saliency(session: Session, look: Look) -> Saliency:
+def _saliency(session: Session, picture: PictureRun) -> Saliency:
     garments = session.trainer and session.trainer.model.task in (CLASSIFY, CLASSIFY_ROWS)
-    named = garments and len(look.scores) == len(GARMENTS)
-    shown = np.argsort(-look.scores, kind="stable")[:_LIKELIEST].tolist()
-    if look.target not in shown:
-        shown[-1] = look.target
+    named = garments and len(picture.scores) == len(GARMENTS)
+    scores = picture.scores
+    shown = np.argsort(-scores, kind="stable")[:_LIKELIEST].tolist()
+    if picture.target not in shown:
+        shown[-1] = picture.target
+    names = {i: GARMENTS[i] if named else f"class {i}" for i in shown}
     return Saliency(
-        image=photograph_of(look.run.blobs[look.image].data) if look.image else None,
-        gradient=None if look.saliency is None else saliency_of(look.saliency),
-        target=look.target,
-        scores=[
-            Score(
-                number=i, name=GARMENTS[i] if named else f"class {i}", score=f"{look.scores[i]:.3g}"
-            )
-            for i in shown
-        ],
+        image=photograph_of(picture.run.blobs[picture.image].data) if picture.image else None,
+        gradient=None if picture.saliency is None else saliency_of(picture.saliency),
+        target=picture.target,
+        scores=[Score(number=i, name=name, score=f"{scores[i]:.3g}") for i, name in names.items()],
     )

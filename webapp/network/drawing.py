@@ -26,6 +26,7 @@ class Drawing:
     rows: list[Row]
     edges: list[str]  # SVG paths
     width: float
+    row_height: int = ROW
 
 
 def draw(net: Net, shapes: Mapping[str, Shape]) -> Drawing:

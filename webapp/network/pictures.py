@@ -7,9 +7,9 @@ from PIL import ImageColor
 from pydantic import BaseModel
 
 from refimpl.core import Array
-from refimpl.figures.heatmaps import INK, SIGNED
+from refimpl.figures.heatmaps import INK
 
-from ..layer.views import png
+from ..images import png, signed_colours
 
 _MOST_PLANES = 16
 _MOST_PIXELS = 26_000
@@ -48,9 +48,8 @@ def picture_of(array: Array, batched: bool = True) -> Picture | None:
     notes = [f"±{limit:.2g}"]
     if tiles.size < array.size:
         whole_planes = gap and tiles.shape[1:] == array.shape[-2:]
-        shown, whole = (
-            (len(tiles), array.size // tiles[0].size) if whole_planes else (tiles.size, array.size)
-        )
+        unit = tiles[0].size if whole_planes else 1
+        shown, whole = tiles.size // unit, array.size // unit
         notes.append(f"the first {shown:,} of {whole:,} {'planes' if whole_planes else 'values'}")
     if not np.isfinite(tiles).all():
         notes.append("black is NaN or inf")
@@ -63,10 +62,7 @@ def photograph_of(images: Array) -> Picture | None:
         return picture_of(images, images.ndim > 2)
     pixels = np.nan_to_num(images[0].astype(float), posinf=0, neginf=0).transpose(1, 2, 0)
     pixels = (pixels - pixels.min()) / (np.ptp(pixels) or 1)
-    return Picture(
-        src=png((255 * pixels).astype(np.uint8).squeeze(axis=2 if pixels.shape[2] == 1 else ())),
-        caption="",
-    )
+    return Picture(src=png(255 * (pixels[..., 0] if pixels.shape[2] == 1 else pixels)), caption="")
 
 
 def saliency_of(gradient: Array) -> Picture | None:
@@ -87,9 +83,6 @@ def _limit(values: Array) -> float:
 
 
 def _coloured(values: Array, limit: float) -> Array:
-    places, colours = zip(*((at, ImageColor.getrgb(str(c))) for at, c in SIGNED), strict=True)
-    finite = np.isfinite(values)
-    share = (np.where(finite, values, 0) / (limit or 1) + 1) / 2
-    channels = [np.interp(share, places, channel) for channel in zip(*colours, strict=True)]
-    rgb = np.where(finite[..., None], np.stack(channels, -1), ImageColor.getrgb(INK))
-    return np.dstack([rgb, np.full(values.shape, 255)]).astype(np.uint8)
+    finite = np.isfinite(values)[..., None]
+    rgb = np.where(finite, signed_colours(values, limit), ImageColor.getrgb(INK))
+    return np.dstack([rgb, np.full(values.shape, 255)])

@@ -19,17 +19,17 @@ from refimpl.net.onnx.imported import ImportedNet
 from refimpl.training import Trainer
 from refimpl.training.subjects import Picture, Subject, bundled, is_garment, plant
 
-from . import budget
-from .query import State
-from .survey import Survey, survey
+from .limits import check_net
+from .settings import Settings
+from .statistics import Statistics, statistics_of
 
-SURVEY_SAMPLES = 64
-_SURVEY_PIXELS = SURVEY_SAMPLES * 28 * 28
+_BATCH = 64  # images, for the statistics
+_BATCH_PIXELS = _BATCH * 28 * 28
 _SLICE_SECONDS = 0.2  # of training in one request, so that other visitors get their turns
 
 
 @dataclass(frozen=True, eq=False)
-class Look:
+class PictureRun:
     """Both passes for one picture, and the gradient of one class's score."""
 
     run: NetRun
@@ -42,28 +42,29 @@ class Look:
 class Session:
     """Hold `lock` while using it."""
 
-    def __init__(self, state: State, upload: Subject | None) -> None:
-        self.lock, self._state, self._upload = threading.Lock(), state, upload
+    def __init__(self, settings: Settings) -> None:
+        self.lock, self._settings = threading.Lock(), settings
         self._start()
 
     def _start(self) -> None:
-        recipe, self.trainer = self._state.recipe, None
-        if self._upload:
-            net = copy.copy(self._upload.net)  # the weights are shared, and never change
+        recipe, upload, fault = self._settings.recipe, self._settings.upload, self._settings.fault
+        self.trainer = None
+        if upload:
+            net = copy.copy(upload.net)  # the weights are shared, and never change
             net.nodes, net.frozen = dict(net.nodes), set()  # every weight shows its gradient
-            self.subject = replace(self._upload, net=net)
+            self.subject = replace(upload, net=net)
         elif recipe:
             self.trainer = Trainer(recipe, bundled())
             self.subject = Subject.built_in(self.trainer.net, recipe)
         self.net = self.subject.net
-        self.shapes = budget.check_net(self.net, self.subject.inputs())
-        self.planted = self._state.fault and plant(self.net, self._state.fault)
+        self.shapes = check_net(self.net, self.subject.inputs())
+        self.planted = fault and plant(self.net, fault)
         self.losses: list[float] = []
         self._forget()
 
     def _forget(self) -> None:
-        self._look: tuple[object, Look] | None = None
-        self._survey: tuple[object, Survey] | None = None
+        self._picture: tuple[object, PictureRun] | None = None
+        self._statistics: tuple[object, Statistics] | None = None
 
     @cached_property
     def size(self) -> int:
@@ -90,29 +91,28 @@ class Session:
             if time.monotonic() > deadline:
                 return
 
-    def look(self, name: str, picture: Picture, target: int | None) -> Look:
+    def run_picture(self, name: str, picture: Picture, target: int | None) -> PictureRun:
         """`name` stands for the picture in the cache."""
-        if self._look is None or self._look[0] != (name, target):
-            self._look = (name, target), self._take_look(picture, target)
-        return self._look[1]
+        if self._picture is None or self._picture[0] != (name, target):
+            self._picture = (name, target), self._run_picture(picture, target)
+        return self._picture[1]
 
-    def survey(self, look: Look) -> Survey:
+    def statistics(self, picture: PictureRun) -> Statistics:
         """Over a batch, where the net takes one. Otherwise it is of the picture's own run."""
         batched = self.subject.recipe and self.subject.like["image"].size <= 3 * 32 * 32
-        key = None if batched else look
-        if self._survey is None or self._survey[0] is not key:
-            run, samples = look.run, 1
+        key = None if batched else picture
+        if self._statistics is None or self._statistics[0] is not key:
+            run, samples = picture.run, 1
             if batched:
-                samples = max(_SURVEY_PIXELS // self.subject.like["image"].size, 2)
-                samples = min(samples, SURVEY_SAMPLES)
-                if self._upload:
-                    budget.check_net(self.net, self.subject.inputs(samples))
+                samples = min(max(_BATCH_PIXELS // self.subject.like["image"].size, 2), _BATCH)
+                if self._settings.upload:
+                    check_net(self.net, self.subject.inputs(samples))
                 run = self.net.forward(self.subject.inputs(samples), "numpy")
                 run.backward(wrt=set(self.net.inputs) - self.net.fixed)
-            self._survey = key, survey(run, self.subject.recipe, samples)
-        return self._survey[1]
+            self._statistics = key, statistics_of(run, self.subject.recipe, samples)
+        return self._statistics[1]
 
-    def _take_look(self, picture: Picture, target: int | None) -> Look:
+    def _run_picture(self, picture: Picture, target: int | None) -> PictureRun:
         net, inputs = self.net, self.subject.inputs(1, picture)
         run = net.forward(inputs, "numpy", training=False)
         losses = [node for node in run.nodes if node.loss_weight]
@@ -144,4 +144,4 @@ class Session:
                 # Such a picture has no label, so its loss is that of the chosen class.
                 run = net.forward(inputs | {"label": [target]}, "numpy", training=False)
             run.backward(wrt=set(net.inputs) - net.fixed)
-        return Look(run, image, scores, target, saliency)
+        return PictureRun(run, image, scores, target, saliency)

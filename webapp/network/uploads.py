@@ -1,8 +1,5 @@
 """A visitor's own model. Nothing in it is run, and it may name no other file."""
 
-import tempfile
-from pathlib import Path
-
 from refimpl import Checkpoint
 from refimpl.core import InputError
 from refimpl.net.checkpoint import read_checkpoint
@@ -10,9 +7,9 @@ from refimpl.net.onnx.imported import ImportedNet
 from refimpl.net.onnx.reading import read_model
 from refimpl.training.subjects import Subject
 
-from .. import limits
-from ..uploads import is_case
-from . import budget
+from ..limits import check_option
+from ..uploads import is_case, temporary_file
+from . import limits
 
 
 def read_subject(raw: bytes) -> Subject:
@@ -22,18 +19,17 @@ def read_subject(raw: bytes) -> Subject:
             "code. Export the model to ONNX."
         )
     if is_case(raw):  # or any other safetensors file
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "model").write_bytes(raw)
-            checkpoint = read_checkpoint(Path(folder, "model"))
+        with temporary_file(raw) as path:
+            checkpoint = read_checkpoint(path)
     else:
         model, weights = read_model(raw)
-        budget.refuse_past(len(model.operators), budget.MOST_OPERATORS, "operators")
+        limits.refuse_past(len(model.operators), limits.MOST_OPERATORS, "operators")
         checkpoint = Checkpoint(ImportedNet(model, weights))
-    budget.refuse_past(len(checkpoint.net.nodes), budget.MOST_NODES, "nodes")
+    limits.refuse_past(len(checkpoint.net.nodes), limits.MOST_NODES, "nodes")
     for node in checkpoint.net.nodes.values():  # even to plan a huge window is too much work
         for name, value in node.layer.options.items():
-            limits.check_option(type(node.layer), name, value)
+            check_option(type(node.layer), name, value)
     subject = Subject.of(checkpoint)
-    budget.check_inputs(subject.like)
-    budget.check_net(subject.net, subject.inputs())
+    limits.check_inputs(subject.like)
+    limits.check_net(subject.net, subject.inputs())
     return subject

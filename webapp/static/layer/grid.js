@@ -9,6 +9,9 @@ import { cornerOf, product, squareAt, tile } from "./tiling.js";
  * What webapp/layer/grids.py sends.
  * @typedef {object} GridData
  * @property {string} key
+ * @property {string} gradient
+ * @property {boolean} given
+ * @property {"forward" | "backward"} direction
  * @property {string} name
  * @property {string} title
  * @property {number[]} shape
@@ -78,7 +81,7 @@ export class Grid {
 
   /** Whether a visitor may change its numbers. */
   get given() {
-    return /^(input|grad_output)\./.test(this.data.key) && !this.figure.dataset.role;
+    return this.data.given && !this.figure.dataset.role;
   }
 
   /** @param {number} square */

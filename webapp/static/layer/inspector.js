@@ -4,7 +4,7 @@ import { ask, query, remember } from "./address.js";
 import { scrollToLit, showAnswer, showWaiting } from "./arithmetic.js";
 import { format, fromJson } from "./colours.js";
 import { Latest, find, findAll, messageOf, onClick, paragraph, toast } from "./dom.js";
-import { cellName, unravel } from "./grid.js";
+import { cellName, gridsIn, unravel } from "./grid.js";
 import { followPointer, locate } from "./lighting.js";
 import { Player } from "./player.js";
 import { SlopeView } from "./slope.js";
@@ -86,8 +86,7 @@ export class Inspector {
   /** @param {Pick} cell */
   async #explain({ grid, index }) {
     const signal = this.#requests.next();
-    const [{ key, name }, panel] = [grid.data, find("#arithmetic")];
-    const direction = key.startsWith("grad") ? "backward" : "forward";
+    const [{ key, name, direction }, panel] = [grid.data, find("#arithmetic")];
     this.#player.pause();
     panel.ariaBusy = "true";
     // Most answers come at once, and painting twice would only delay them.
@@ -136,14 +135,15 @@ export class Inspector {
       return;
     }
     const { grid, index } = this.#chosen;
-    if (/^(grad_)?input\./.test(grid.data.key)) {
+    if (grid.data.gradient) {
       this.#slope.show(cellName(grid.data.name, index));
       return;
     }
+    const arrays = new Map(gridsIn(find("#passes")).map(({ data }) => [data.key, data]));
     for (const [key, flat] of Object.entries(this.answer.lit)) {
-      const figure = /** @type {import("./grid.js").Figure} */ (find(`#passes [data-key="grad_${key.replace("grad_", "")}"]`));
-      if (figure?.grid && key.includes("input")) {
-        this.#slope.show(cellName(figure.grid.data.name, unravel(flat[0], figure.grid.data.shape)));
+      const gradient = arrays.get(arrays.get(key)?.gradient ?? "");
+      if (gradient) {
+        this.#slope.show(cellName(gradient.name, unravel(flat[0], gradient.shape)));
         return;
       }
     }

@@ -2,7 +2,7 @@
 
 import { drawPanels } from "../plots.js";
 import { apiUrl, query, remember } from "./address.js";
-import { followUploads } from "./bringing.js";
+import { followUploads } from "./uploads.js";
 import { find, findAll, onClick } from "./dom.js";
 import { Inspector } from "./inspector.js";
 import { locate } from "./lighting.js";

@@ -8,7 +8,7 @@ const MOST_BYTES = 32 * 2 ** 20; // as on the server, which would have to hang u
 
 /** @param {import("./settings.js").Go} go */
 export function followUploads(go) {
-  const dialog = find("#bringing", HTMLDialogElement);
+  const dialog = find("#upload", HTMLDialogElement);
   const into = find("[name=into]", HTMLSelectElement);
   const table = find("[name=table]", HTMLTextAreaElement);
   const file = find("[name=file]", HTMLInputElement);
@@ -57,18 +57,18 @@ export function followUploads(go) {
     const inField = target instanceof Element && target.closest("input, textarea, dialog");
     if (body && !inField && (grid || body instanceof Blob)) {
       event.preventDefault();
-      send((grid ?? givenGrids()[0])?.data.key ?? "input.0", body).catch((error) => toast(messageOf(error), "problem"));
+      if (hasArrays()) {
+        send((grid ?? givenGrids()[0]).data.key, body).catch((error) => toast(messageOf(error), "problem"));
+      }
     }
   }
 
-  find("#bring").addEventListener("click", () => {
-    const grids = givenGrids();
-    if (!grids.length) {
-      toast("Mend the settings first, or press Reset.", "problem");
+  find("#own-numbers").addEventListener("click", () => {
+    if (!hasArrays()) {
       return;
     }
     into.replaceChildren(
-      ...grids.map(({ data, chosen }) => new Option(`${data.name} (${data.shape.join(" × ")})`, data.key, false, chosen >= 0)),
+      ...givenGrids().map(({ data, chosen }) => new Option(`${data.name} (${data.shape.join(" × ")})`, data.key, false, chosen >= 0)),
     );
     problem.hidden = true;
     dialog.showModal();
@@ -87,4 +87,12 @@ export function followUploads(go) {
 
 function givenGrids() {
   return gridsIn().filter((grid) => grid.given);
+}
+
+/** A page that shows an error has none, and then the visitor is told so. */
+function hasArrays() {
+  if (!givenGrids().length) {
+    toast("Mend the settings first, or press Reset.", "problem");
+  }
+  return givenGrids().length > 0;
 }

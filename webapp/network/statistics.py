@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from pydantic import BaseModel
 
 from refimpl import Layer, RefimplError, Run
 from refimpl.core import Array
@@ -17,73 +18,83 @@ _BINS = 31
 _SAMPLED = 20_000  # values of one array, for its histogram
 
 
+class Histogram(BaseModel):
+    x: list[float]
+    y: list[float]
+
+
 @dataclass(frozen=True, eq=False)
-class Spread:
-    """How the values of one array are spread."""
+class Distribution:
+    """Of the values of one array."""
 
     size: float  # the root mean square
     sample: Array  # some of the finite values
-    bad: int  # how many are NaN or infinite
+    bad: bool  # whether any is NaN or infinite
 
     @classmethod
-    def of(cls, array: Array | None) -> "Spread | None":
+    def of(cls, array: Array | None) -> "Distribution | None":
         if array is None or not array.size:
             return None
         values = array.ravel()
         values = values if values.dtype.kind == "f" else values.astype(float)
         with np.errstate(all="ignore"):
             size = float(np.sqrt(np.einsum("i,i", values, values, dtype=float) / values.size))
-        bad = 0 if np.isfinite(size) else int(np.sum(~np.isfinite(values)))
+        bad = not (np.isfinite(size) or np.isfinite(values).all())
         if values.size > _SAMPLED:
             values = values[np.random.default_rng(0).integers(values.size, size=_SAMPLED)]
         return cls(size, values[np.isfinite(values)], bad)
 
-    def histogram(self) -> tuple[Array, Array]:
+    def histogram(self) -> Histogram:
         """The middle of each bin, and its share of the values. The middle bin holds 0."""
         values = self.sample.astype(float)
         reach = float(np.abs(values).max(initial=0)) or 1.0
         counts, edges = np.histogram(values / reach, _BINS, (-1, 1))
-        return (edges[1:] + edges[:-1]) / 2 * reach, counts / max(len(values), 1)
+        middles, shares = (edges[1:] + edges[:-1]) / 2 * reach, counts / max(len(values), 1)
+        return Histogram(x=middles.tolist(), y=shares.tolist())
+
+
+DataAndDiff = tuple[Distribution | None, Distribution | None]
 
 
 @dataclass(frozen=True, eq=False)
-class Numbers:
+class NodeStatistics:
     """Of one node, or of one input."""
 
-    data: Spread | None
-    diff: Spread | None
-    weights: dict[str, tuple[Spread | None, Spread | None]]  # the data and diff of each parameter
+    data: Distribution | None
+    diff: Distribution | None
+    weights: dict[str, DataAndDiff]
     saturated: float | None = None  # the share of values at which an activation is flat
     dead: float | None = None  # the share of its units that are flat everywhere
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
-    blobs: dict[str, Numbers]
+class Statistics:
+    blobs: dict[str, NodeStatistics]
     samples: int
     measure: str
     first_bad: tuple[str, str] | None  # the node, and what to say of it
 
 
-def survey(run: NetRun, recipe: Recipe | None, samples: int) -> Survey:
+def statistics_of(run: NetRun, recipe: Recipe | None, samples: int) -> Statistics:
     @cache
-    def spreads(name: str) -> tuple[Spread | None, Spread | None]:
+    def of_blob(name: str) -> DataAndDiff:
         data, diff = run.blobs[name].data, run.blobs[name].diff
         if diff is not None and diff.ndim and name not in run.net.params:
             with np.errstate(over="ignore"):
                 diff = diff * samples  # the loss is a mean. This is of each image's own loss
-        return Spread.of(data if is_float(data.dtype) else None), Spread.of(diff)
+        return Distribution.of(data if is_float(data.dtype) else None), Distribution.of(diff)
 
-    blobs = {name: Numbers(*spreads(name), {}) for name in run.net.inputs}
+    blobs = {name: NodeStatistics(*of_blob(name), {}) for name in run.net.inputs}
     for node in run.nodes:
-        weights = {name: spreads(name) for name in node.reads if name in run.net.params}
-        blobs[node.name] = Numbers(*spreads(node.name), weights, *_flat(run.layer_runs[node.name]))
+        weights = {name: of_blob(name) for name in node.reads if name in run.net.params}
+        flat = _flat(run.layer_runs[node.name])
+        blobs[node.name] = NodeStatistics(*of_blob(node.name), weights, *flat)
     measure = ""
     if recipe:
         task = MODELS[recipe.model].task
         with suppress(RefimplError, ValueError), np.errstate(all="ignore"):  # an upload may lie
             measure = f"{task.measure} {task.score(run):.2g}"
-    return Survey(blobs, samples, measure, _first_bad(blobs))
+    return Statistics(blobs, samples, measure, _first_bad(blobs))
 
 
 def _flat(run: Run) -> tuple[float | None, float | None]:
@@ -101,19 +112,17 @@ def _steepest(layer: Layer) -> float:
     return float(np.max(layer.forward(x, backend="numpy").backward(np.ones(61))[0]))  # type: ignore[arg-type]
 
 
-def _first_bad(blobs: dict[str, Numbers]) -> tuple[str, str] | None:
+def _first_bad(blobs: dict[str, NodeStatistics]) -> tuple[str, str] | None:
     """Forward from the inputs, and then backward from the loss."""
+    first = "The first NaN or inf"
     for name, each in blobs.items():
         for weight, (data, _) in each.weights.items():
             if data and data.bad:
-                return name, f"The first NaN or inf is in the weight {weight}, at node {name}."
+                return name, f"{first} is in the weight {weight}, at node {name}."
         if each.data and each.data.bad:
-            return name, f"The first NaN or inf appears going forward, in the output of {name}."
+            return name, f"{first} appears going forward, in the output of {name}."
     for name, each in reversed(blobs.items()):
         for what, diff in ((name, each.diff), *((w, d) for w, (_, d) in each.weights.items())):
             if diff and diff.bad:
-                return (
-                    name,
-                    f"The first NaN or inf appears going backward, in the gradient of {what}.",
-                )
+                return name, f"{first} appears going backward, in the gradient of {what}."
     return None

@@ -1,10 +1,12 @@
 """Putting the app together."""
 
+import re
+import secrets
 from importlib.resources import files
 from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
-from fastapi.responses import FileResponse, JSONResponse
+from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
@@ -12,15 +14,15 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import refimpl
 
-from . import api, home, network
-from .errors import message_of, status_of
-from .layer import api as layer_api
-from .layer import pages as layer_pages
-from .limits import MB
-from .rendering import render
-from .visitors import COOKIE, Quota, Store, token_of
-from .watching import LayerFile
-from .work import Cache, Lanes
+from ..cache import Cache, Quota
+from ..errors import status_of
+from ..limits import MB
+from ..rendering import render_page
+from ..watching import LayerFile
+from . import layer, network
+
+COOKIE = "refimpl_visitor"
+_TOKEN = re.compile(r"[\w-]{32}", re.ASCII)
 
 # Nothing is loaded from another host. Plotly needs inline styles, and data: and blob: images.
 POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:"
@@ -31,12 +33,12 @@ def create_app(layer_file: LayerFile | None = None, opened: refimpl.Case | None 
     # FastAPI's own documentation pages load from a CDN, so they are off.
     app = FastAPI(title="refimpl", version=refimpl.__version__, docs_url=None, redoc_url=None)
     app.state.layer_file, app.state.opened = layer_file, opened
-    app.state.store, app.state.lanes = Store(), Lanes()
+    app.state.uploads = Cache(Quota(64, 512 * MB), Quota(4096, 2048 * MB), seconds=2 * 3600)
     app.state.inspections = Cache(Quota(256, 512 * MB))
     app.state.sessions = Cache(Quota(200, 1024 * MB))  # of the network page
-    for router in (home.router, layer_pages.router, api.router, layer_api.router, network.router):
+    for router in (layer.html, layer.api, layer.page_api, network.html, network.api):
         app.include_router(router)
-    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    app.mount("/static", StaticFiles(directory=Path(__file__).parents[1] / "static"))
     app.add_middleware(_with_cookie_and_policy)
 
     @app.get("/plotly.min.js", include_in_schema=False)
@@ -47,10 +49,12 @@ def create_app(layer_file: LayerFile | None = None, opened: refimpl.Case | None 
     @app.exception_handler(HTTPException)
     @app.exception_handler(refimpl.RefimplError)
     def refuse(request: Request, error: Exception) -> Response:
+        status, message, headers = status_of(error), str(error), None
+        if isinstance(error, HTTPException):  # the router's own, such as 404
+            status, message, headers = error.status_code, error.detail, error.headers
         if request.url.path.startswith("/api/"):
-            headers = getattr(error, "headers", None)
-            return JSONResponse({"detail": message_of(error)}, status_of(error), headers)
-        return render(request, "error.html", status_of(error), problem=message_of(error))
+            return JSONResponse({"detail": message}, status, headers)
+        return HTMLResponse(render_page("error.html", layer_file, problem=message), status)
 
     return app
 
@@ -60,8 +64,9 @@ def _with_cookie_and_policy(app: ASGIApp) -> ASGIApp:
         if scope["type"] != "http":
             return await app(scope, receive, send)
         request = Request(scope)
-        cookie = request.cookies.get(COOKIE)
-        token = request.state.token = token_of(cookie)
+        cookie = request.cookies.get(COOKIE, "")
+        token = cookie if _TOKEN.fullmatch(cookie) else secrets.token_urlsafe(24)
+        request.state.token = token
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":

@@ -1,34 +1,37 @@
 """A visitor's own numbers: from the bytes of an upload to the link that shows them."""
 
 import re
-from collections.abc import Sequence
 from urllib.parse import quote, urlencode
 
 from pydantic import BaseModel
 
+from refimpl.core import Slot
 from refimpl.core.arrays import is_float
 
 from ..tables import Numbers
 from ..uploads import is_case, is_image, read_array, read_case, read_image
 from ..visitors import Visitor
-from .arrays import Shown
+from .arrays import find_array
+from .page import Page
 from .settings import Upload, open_case
 
 IMAGE_SIDE = 28  # an image is scaled down to this, so that its cells can be traced and checked
 _LONGEST_IN_A_LINK = 1_000  # characters
 
 
-class Brought(BaseModel):
+class Uploaded(BaseModel):
     url: str
     notes: list[str]
 
 
-def bring(
-    raw: bytes, name: str, into: Shown, query: Sequence[tuple[str, str]], visitor: Visitor
-) -> Brought:
+def find_target(page: Page, name: str) -> Slot:
+    return find_array(name, [each for each in page.found.arrays if not each.slot.is_result]).slot
+
+
+def take_upload(raw: bytes, page: Page, into: Slot, visitor: Visitor) -> Uploaded:
     """A case file stands for itself. Anything else replaces one array of the page."""
     if is_case(raw):
-        return Brought(url=open_case(visitor, read_case(raw)), notes=[])
+        return Uploaded(url=open_case(visitor, read_case(raw)), notes=[])
     picture = is_image(raw)
     if picture:
         planes = read_image(raw, IMAGE_SIDE)
@@ -46,13 +49,13 @@ def bring(
     if not 0 < len(value) <= _LONGEST_IN_A_LINK:
         value = "@" + visitor.put(Upload(array, picture), array.nbytes)
 
-    earlier = re.compile(rf"\s*({re.escape(into.name)}|{re.escape(into.key)})\s*[\[=]")
+    earlier = re.compile(rf"\s*({re.escape(into.label)}|{re.escape(into.name)})\s*[\[=]")
     kept = [
         (key, text)
-        for key, text in query
+        for key, text in page.query
         if key not in ("cell", "slice", "write") and not (key == "edit" and earlier.match(text))
     ]
-    link = urlencode([*kept, ("edit", f"{into.name}={value}")], safe="[],=@")
+    link = urlencode([*kept, ("edit", f"{into.label}={value}")], safe="[],=@")
     shape = " × ".join(map(str, array.shape)) or "one number"
-    notes = [f"{into.name} is now yours: {shape}.", *numbers.notes]
-    return Brought(url=f"/layers/{quote(name)}?{link}", notes=notes)
+    notes = [f"{into.label} is now yours: {shape}.", *numbers.notes]
+    return Uploaded(url=f"/layers/{quote(page.found.case.layer.name)}?{link}", notes=notes)

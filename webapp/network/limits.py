@@ -5,6 +5,7 @@ docs/network-page.md states these limits. ResNet-18, on one 224×224 image, is i
 
 import math
 from collections.abc import Mapping
+from functools import partial
 
 from refimpl import Net
 from refimpl.core import Array, LimitError, Shape
@@ -22,13 +23,7 @@ ACTIVATIONS = 25_000_000  # elements in all
 OPERATIONS = 10_000_000_000  # in a forward pass
 MOST_STEPS = 5_000
 
-
-def refuse_past(count: int, limit: int, what: str) -> None:
-    if count > limit:
-        raise LimitError(
-            f"this net has {count:,} {what}, but the web app goes up to {limit:,}. "
-            "The Python API has no such limit."
-        )
+refuse_past = partial(limits.refuse_past, has="this net has")
 
 
 def check_inputs(like: Mapping[str, Array]) -> None:

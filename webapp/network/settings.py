@@ -1,0 +1,71 @@
+"""All the state of the network page, read from its URL."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from refimpl.core import InputError, LimitError
+from refimpl.core.names import find_name
+from refimpl.data import GARMENTS, PHOTOGRAPHS
+from refimpl.faults import Fault, find_fault
+from refimpl.net.initializers import SCHEMES
+from refimpl.training import MODELS, Recipe
+from refimpl.training.sketch import ACTIVATIONS
+from refimpl.training.subjects import Subject
+
+from ..visitors import Visitor
+from .limits import MODEL_BYTES, MOST_STEPS
+
+UPLOADED = "@"  # begins the id of a visitor's own model or picture
+_PICTURES = GARMENTS + PHOTOGRAPHS
+_CHOICES = {"init": SCHEMES, "activation": ACTIVATIONS, "optimizer": ("sgd", "adam")}
+PARAMETERS = ("model", *_CHOICES, "lr", "seed", "fault", "step", "picture", "class", "node", "tab")
+FORM = {  # what the page's controls offer
+    "models": MODELS,
+    "choices": _CHOICES,
+    "pictures": _PICTURES,
+    "most_steps": MOST_STEPS,
+    "model_bytes": MODEL_BYTES,
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: str  # a built-in one's name, or the id of an upload
+    recipe: Recipe | None  # of a built-in one
+    upload: Subject | None
+    fault: Fault | None
+    step: int
+    picture: str
+    target: int | None  # the class whose gradient is shown. None is the likeliest
+    node: str
+    tab: str  # two tabs of one browser train apart
+
+
+def read_query(query: Mapping[str, str], visitor: Visitor) -> Settings:
+    text = {name: query.get(name, "") for name in PARAMETERS}
+    model, picture, recipe, step = text["model"], text["picture"], None, 0
+    if not model.startswith(UPLOADED):
+        words = {name: text[name] or None for name in _CHOICES}
+        lr, seed = _number(text, "lr", float, 1000), _number(text, "seed", int, 2**32)
+        recipe = Recipe.of(model or "lenet", **words, lr=lr, seed=seed)
+        model, step = recipe.model, _number(text, "step", int, MOST_STEPS) or 0
+    if picture and not picture.startswith(UPLOADED):
+        picture = find_name(picture, _PICTURES, "picture")
+    fault = find_fault(text["fault"]) if text["fault"] else None
+    target, node, tab = _number(text, "class", int, 10**7), text["node"], text["tab"][:32]
+    upload = None if recipe else visitor.get(model.removeprefix(UPLOADED), Subject)
+    return Settings(model, recipe, upload, fault, step, picture, target, node, tab)
+
+
+def _number(query: Mapping[str, str], name: str, kind: type, most: int) -> Any:
+    if not (text := query[name]).strip():
+        return None
+    try:
+        number = kind(text)
+    except ValueError:
+        expected = "a whole number" if kind is int else "a number, such as 0.01 or 1e-3"
+        raise InputError(f"{name} must be {expected}, but is {text[:40]!r}.") from None
+    if not 0 <= number <= most:
+        raise LimitError(f"{name} is {text[:40]}, but the web app goes from 0 to {most:,}.")
+    return number

@@ -1,0 +1,1 @@
+"""The shell around the pages: routes and cookies. Nothing else imports FastAPI."""

@@ -1,0 +1,78 @@
+"""The routes of the network page. Each takes the page's own query."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from pydantic import BaseModel
+
+from ..network.answers import View
+from ..network.limits import MODEL_BYTES
+from ..network.page import Page, Verdict
+from ..network.settings import PARAMETERS, UPLOADED, read_query
+from ..network.uploads import read_subject
+from ..uploads import read_image
+from ..work import CHECKS, HEAVY, PAGES
+from .requests import BODY, REFUSALS, CurrentVisitor, query_of, read_body
+
+html = APIRouter(prefix="/network", include_in_schema=False, default_response_class=HTMLResponse)
+api = APIRouter(prefix="/api/network", tags=["network"], responses=REFUSALS)
+
+QUERY = query_of(PARAMETERS)
+
+
+class Stored(BaseModel):
+    id: str
+
+
+async def current_page(request: Request, visitor: CurrentVisitor) -> Page:
+    return Page(read_query(request.query_params, visitor), visitor, request.app.state.sessions)
+
+
+CurrentPage = Annotated[Page, Depends(current_page)]
+
+
+@html.get("")
+async def network_page(request: Request, page: CurrentPage) -> str:
+    lane = HEAVY if page.settings.upload else PAGES
+    return await lane.run(request, page.html, request.app.state.layer_file)
+
+
+@html.get("/open")
+async def open_node(request: Request, page: CurrentPage) -> Response:
+    return RedirectResponse(await HEAVY.run(request, page.node_url), 303)
+
+
+@html.get("/checkpoint")
+async def checkpoint(request: Request, page: CurrentPage) -> Response:
+    content = await HEAVY.run(request, page.checkpoint)
+    disposition = f'attachment; filename="{page.settings.model}-{page.settings.step}.safetensors"'
+    return Response(content, 200, {"Content-Disposition": disposition}, "application/octet-stream")
+
+
+@api.post("/view", openapi_extra=QUERY)
+async def view(request: Request, page: CurrentPage) -> View:
+    """Train for a moment toward `step`, and describe the net as it then is."""
+    return await HEAVY.run(request, page.view)
+
+
+@api.get("/check", openapi_extra=QUERY)
+async def check(request: Request, page: CurrentPage) -> Verdict:
+    """Finite differences for `node`, on its real inputs."""
+    run, name = await HEAVY.run(request, page.find_node)
+    return await CHECKS.run(request, Verdict.of, run, name)
+
+
+@api.post("/models", openapi_extra=BODY)
+async def upload_model(request: Request, visitor: CurrentVisitor) -> Stored:
+    """An ONNX file or a checkpoint. The id is a value for `model`."""
+    raw = await read_body(request, MODEL_BYTES)
+    subject = await HEAVY.run(request, read_subject, raw)
+    return Stored(id=UPLOADED + visitor.put(subject, len(raw)))
+
+
+@api.post("/pictures", openapi_extra=BODY)
+async def upload_picture(request: Request, visitor: CurrentVisitor) -> Stored:
+    """An image, which is cropped to a square. The id is a value for `picture`."""
+    planes = await HEAVY.run(request, read_image, await read_body(request), (224, 224))
+    return Stored(id=UPLOADED + visitor.put(planes, planes.nbytes))
