@@ -216,4 +216,4 @@ def test_find_the_bug(page):
 
 def test_the_slope_of_an_output_is_that_of_an_input_that_it_read(page):
     visit(page, "/layers/Tanh?input=random&tab=slope&cell=y[1,2]")
-    expect(page.locator("#element")).to_have_text("x[1, 2]")
+    assert page.inner_text("#element") == "x[1, 2]"

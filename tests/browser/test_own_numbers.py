@@ -192,4 +192,4 @@ def test_a_file_that_is_dropped_on_a_page_with_no_arrays_gets_advice(page):
           dispatchEvent(new DragEvent("drop", {dataTransfer}));
         }"""
     )
-    expect(page.locator("#toast")).to_contain_text("Mend the settings first")
+    assert "Mend the settings first" in page.inner_text("#toast")
