@@ -1,10 +1,9 @@
 """The mark for one exercise: a status, what went wrong, a hint and a picture."""
 
-import json
 import textwrap
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -104,15 +103,6 @@ class Mark:
         return "\n".join(printable(each.rstrip()) for each in [heading, *(f"  {x}" for x in lines)])
 
     __str__ = __repr__ = text
-
-    def dumps(self) -> str:
-        return json.dumps(asdict(self))
-
-    @classmethod
-    def loads(cls, text: str) -> "Mark":
-        fields: dict[str, Any] = json.loads(text)
-        fields["picture"] = fields["picture"] and Picture(**fields["picture"])
-        return cls(**fields)
 
 
 def printable(text: str) -> str:

@@ -1,27 +1,23 @@
 """A shared library as a backend for `refimpl.conform`, kept at arm's length in a child process."""
 
-import contextlib
 import os
-import pickle
-import signal
-import subprocess
-import sys
 import threading
 import time
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Self
 
 import numpy as np
 
 from refimpl.core import Array, Layer, OptionError, Size, pair, slots_of
 from refimpl.core.arrays import widest
 from refimpl.core.definition.options import as_text, options_of
+from refimpl.core.definition.slots import present
+from refimpl.supervisor import NoAnswerError, Supervisor
 
 from . import abi
 from .abi import LibraryError
-from .worker import START, Ended, Request, Results
-
-_STARTUP_SECONDS = 60  # for Python to start on a busy machine, which is not the library's doing
+from .child import Request, Results, answer, load
 
 
 class LibraryBackend:
@@ -36,30 +32,26 @@ class LibraryBackend:
             raise OptionError(f"timeout must be a positive number of seconds, but is {timeout}.")
         self.path, self.timeout = abi.locate(path), timeout
         self._slowest, self._has_hung = 0.0, False
-        self._lock = threading.Lock()
-        self._child: Any = None
-        self._worker: int | None = None  # the pid that holds the library: the child, or its fork
-        self._start()  # so that a library which cannot be loaded is refused here, once
+        self._lock, self._child = threading.Lock(), Supervisor()
+        self._load()  # so that a library which cannot be loaded is refused here, once
 
     def __call__(
         self, layer: Layer, inputs: Sequence[Array | None], grad_outputs: Sequence[Array]
     ) -> Results:
         request = _request(layer, inputs, grad_outputs)
         with self._lock:
-            if self._worker is None:
-                self._start()
+            if self._child.pid is None:
+                self._load()
             patience = max(self.timeout / (10 if self._has_hung else 1), 10 * self._slowest)
-            began = time.monotonic()
-            outputs, gradients = self._ask(request, min(patience, self.timeout), "on this case")
+            began, seconds = time.monotonic(), min(patience, self.timeout)
+            with self._blaming("on this case"):
+                outputs, gradients = self._child.call(answer, self.path, request, seconds=seconds)
             self._slowest = max(self._slowest, time.monotonic() - began)
         return outputs, None if gradients is None else gradients[: len(inputs)]
 
     def close(self) -> None:
         """End the child process. A later call would start another."""
-        if self._child is not None:
-            self._kill()
-            with contextlib.suppress(BrokenPipeError), self._child:  # closes its pipes, and waits
-                self._child = self._worker = None
+        self._child.close()
 
     def __enter__(self) -> Self:
         return self
@@ -70,60 +62,23 @@ class LibraryBackend:
     def __repr__(self) -> str:
         return f"LibraryBackend({self.path!r})"
 
-    def _start(self) -> None:
-        self._child = self._child or subprocess.Popen(
-            [sys.executable, "-P", "-c", "from refimpl.external.worker import serve; serve()"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-        )
+    def _load(self) -> None:
         try:
-            self._worker = self._ask(START, _STARTUP_SECONDS, "before it was loaded")
-            self._ask(self.path, self.timeout, "as it was loaded")
+            with self._blaming("before it was loaded"):
+                self._child.start()
+            with self._blaming("as it was loaded"):
+                self._child.call(load, self.path, seconds=self.timeout)
         except LibraryError:
             self.close()
             raise
 
-    def _kill(self) -> None:
-        """A child whose fork is killed ends too."""
-        if self._worker is None or self._child.poll() is not None:
-            self._child.kill()
-        else:
-            with contextlib.suppress(OSError):  # it has just ended
-                os.kill(self._worker, getattr(signal, "SIGKILL", signal.SIGTERM))
-
-    def _ask(self, question: object, seconds: float, when: str) -> Any:
-        """The worker's answer. Killing it when time is up also ends the wait for one."""
-        child, expired = self._child, threading.Event()
-
-        def expire() -> None:
-            expired.set()
-            self._kill()
-
-        timer = threading.Timer(seconds, expire)
-        timer.start()
-        answer, heard = None, False
+    @contextmanager
+    def _blaming(self, when: str) -> Iterator[None]:
         try:
-            with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
-                pickle.dump((question, seconds), child.stdin)
-                child.stdin.flush()
-                answer, heard = pickle.load(child.stdout), True
-        finally:
-            timer.cancel()
-            timer.join()
-            if expired.is_set() or not heard:  # after Ctrl-C too, or a late answer would mislead
-                self.close()
-        if not heard:
-            answer = Ended(child.returncode)
-        if isinstance(answer, Ended):
-            self._worker = None
-            self._has_hung |= expired.is_set()
-            hung = f"hung (no answer in {seconds:.3g} s)"
-            what = hung if expired.is_set() else _ending(answer.status)
-            raise LibraryError(f"{os.path.basename(self.path)} {what} {when}.")
-        if isinstance(answer, Exception):
-            raise answer
-        return answer
+            yield
+        except NoAnswerError as error:
+            self._has_hung |= error.status is None
+            raise LibraryError(f"{os.path.basename(self.path)} {error} {when}.") from None
 
 
 def config_of(layer: Layer) -> str:
@@ -143,22 +98,14 @@ def _request(
 ) -> Request:
     declared = layer.declared_inputs()
     arrays: list[Array] = [*layer.prepare(inputs)[0], *[None] * (len(declared) - len(inputs))]
-    kinds = [
-        None if array is None else each.kind
-        for array, each in zip(arrays, slots_of(layer, len(arrays)).inputs, strict=True)
-    ]
-    real = [kind in ("float", "statistic") for kind in kinds]
-    dtype = widest(array for array, keep in zip(arrays, real, strict=True) if keep)
+    slots = slots_of(layer, len(arrays)).inputs
+    given = present(slots, arrays)
+    dtype = widest(array for slot, array in given.items() if slot.is_real)
+    given |= {slot: np.asarray(array, dtype) for slot, array in given.items() if slot.is_real}
     return Request(
         config_of(layer),
         dtype,
-        [np.asarray(a, dtype) if keep else a for a, keep in zip(arrays, real, strict=True)],
+        [given.get(slot) for slot in slots],
         [np.asarray(each, dtype) for each in grad_outputs or ()],
-        [np.shape(a) if kind == "float" else None for a, kind in zip(arrays, kinds, strict=True)],
+        [given[slot].shape if slot in given and slot.kind == "float" else None for slot in slots],
     )
-
-
-def _ending(status: int) -> str:
-    if status < 0:
-        return f"crashed ({signal.strsignal(-status)})"
-    return f"ended its process (exit status {status})"

@@ -1,11 +1,13 @@
 """What earns a mark, and what a student is told."""
 
+import pickle
+
 import numpy as np
 import pytest
 
 from refimpl.course import launch
 from refimpl.course.catalogue import exercises
-from refimpl.course.marks import Mark, Picture
+from refimpl.course.marks import Picture
 from tests.support.homework import answered, mark, solution
 
 HEAD = "import refimpl\nfrom refimpl import layers\n"
@@ -98,7 +100,7 @@ def test_a_wrong_gradient_gets_its_cause_a_hint_and_a_picture_but_no_code(tmp_pa
     assert np.allclose(found.picture.yours, np.negative(found.picture.right))
     assert "your da" in found.text()
     assert "dy * b" not in found.text()
-    assert Mark.loads(found.dumps()) == found
+    assert pickle.loads(pickle.dumps(found)) == found
 
 
 def test_an_error_too_small_for_a_first_look_is_caught_by_the_checker(tmp_path):

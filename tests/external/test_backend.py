@@ -11,7 +11,7 @@ import refimpl
 from refimpl import layers
 from refimpl.external import LibraryBackend, LibraryError
 from refimpl.external.backend import config_of
-from refimpl.external.worker import Fences
+from refimpl.external.child import Fences
 
 TANH = layers.Tanh()
 GOOD, BAD = np.array([1.0, -2.0]), np.ones(3)  # the probe misbehaves on three elements
@@ -79,7 +79,7 @@ def test_a_hang_is_ended_and_the_next_one_sooner(probing):
             with pytest.raises(LibraryError, match=rf"hung \(no answer in {seconds} s\)"):
                 backend(TANH, (BAD,), (BAD,))
     with probing("hang", timeout=5) as backend:
-        processes = backend._child.pid, backend._worker
+        processes = backend._child._child.pid, backend._child.pid
         assert backend(TANH, (GOOD,), (GOOD,))[0][0].tolist() == [2, -4]
     for process in processes:
         with pytest.raises(ProcessLookupError):
@@ -88,7 +88,7 @@ def test_a_hang_is_ended_and_the_next_one_sooner(probing):
 
 def test_a_worker_that_dies_between_cases_costs_one_case(probing):
     with probing("") as backend:
-        os.kill(backend._worker, signal.SIGTERM)
+        os.kill(backend._child.pid, signal.SIGTERM)
         with pytest.raises(LibraryError, match="Terminated"):
             backend(TANH, (GOOD,), (GOOD,))
         assert backend(TANH, (-GOOD,), (GOOD,))[0][0].tolist() == [-2, 4]

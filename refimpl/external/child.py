@@ -1,19 +1,13 @@
-"""The child process of `LibraryBackend`. It answers pickled questions until its input ends."""
+"""What `LibraryBackend` runs in its child process: one case, on arrays with margins."""
 
-import contextlib
 import ctypes
-import faulthandler
 import math
-import os
-import pickle
-import signal
-import sys
 from dataclasses import dataclass
-from typing import BinaryIO, NoReturn, TextIO, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from refimpl.core import Array, RefimplError, Shape
+from refimpl.core import Array, Shape
 from refimpl.core.arrays import DType
 
 from . import abi
@@ -22,7 +16,7 @@ from .library import LibraryLayer
 
 Results: TypeAlias = tuple[tuple[Array, ...], tuple[Array | None, ...] | None]
 
-START = b"start"
+_libraries: dict[str, ctypes.CDLL] = {}  # by path
 _MARGIN = 4096  # bytes on each side of an array, in which a stray write shows
 # As floats of any width these are NaN, so a stray read shows too. They differ, or a loop that runs
 # one step too far could copy one margin into another unseen.
@@ -36,11 +30,6 @@ class Request:
     inputs: list[Array | None]
     grad_outputs: list[Array]  # none if only forward is wanted
     gradient_shapes: list[Shape | None]  # None for an input that has no gradient
-
-
-@dataclass(frozen=True)
-class Ended:
-    status: int  # an exit status, or minus a signal
 
 
 class Fences:
@@ -83,7 +72,7 @@ class Fences:
                 raise LibraryError(f"{function} changed {name}, which it may only read.")
 
 
-def run_case(layer: LibraryLayer, request: Request) -> Results:
+def _run_case(layer: LibraryLayer, request: Request) -> Results:
     interface, fences = layer.interface, Fences()
     if request.dtype.name not in interface.dtypes:
         raise UnsupportedError(f"the library computes only in {', '.join(interface.dtypes)}.")
@@ -123,61 +112,13 @@ def _check_inputs(layer: LibraryLayer, request: Request) -> None:
         raise UnsupportedError(f"the library's inputs are ({', '.join(map(str, declared))}).")
 
 
-def answer(library: ctypes.CDLL, request: Request) -> Results:
-    layer = LibraryLayer(library, request.config)
+def load(path: str) -> None:
+    _libraries[path] = abi.load(path)
+
+
+def answer(path: str, request: Request) -> Results:
+    layer = LibraryLayer(_libraries[path], request.config)
     try:
-        return run_case(layer, request)
+        return _run_case(layer, request)
     finally:
         layer.destroy()
-
-
-def serve() -> None:
-    """Wait to be told to start, and then answer questions until the library ends the process.
-
-    Starting Python anew after each crash would be slow. So on Linux the answering is left to a
-    fork, and this process stays behind to report its end and to start the next.
-    """
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to act on
-    with (
-        contextlib.suppress(EOFError, BrokenPipeError),  # the parent has gone
-        open(os.dup(0), "rb") as questions,
-        open(os.dup(1), "wb") as answers,
-        open(os.devnull, "r+") as nowhere,
-    ):
-        os.dup2(nowhere.fileno(), 0)
-        os.dup2(2, 1)  # what the library prints must not land among the answers
-        while True:
-            if pickle.load(questions)[0] != START:
-                continue  # it was meant for a fork that has ended
-            if sys.platform != "linux" or (fork := os.fork()) == 0:
-                _answer_questions(questions, answers, nowhere)
-            status = os.waitstatus_to_exitcode(os.waitpid(fork, 0)[1])
-            if status == -signal.SIGKILL:  # perhaps in the middle of an answer
-                signal.raise_signal(signal.SIGKILL)
-            _send(Ended(status), answers)
-
-
-def _answer_questions(questions: BinaryIO, answers: BinaryIO, nowhere: TextIO) -> NoReturn:
-    """The first is the library's path, and the rest are requests."""
-    _send(os.getpid(), answers)
-    while True:
-        question, seconds = pickle.load(questions)
-        # If the parent is killed during a hang, nobody else would end this process.
-        faulthandler.dump_traceback_later(min(2 * seconds + 5, 1e6), exit=True, file=nowhere)
-        reply: object = None
-        try:
-            if isinstance(question, str):
-                library = abi.load(question)
-            else:
-                reply = answer(library, question)
-        except RefimplError as error:
-            reply = error
-        faulthandler.cancel_dump_traceback_later()
-        if os.name == "posix":
-            ctypes.CDLL(None).fflush(None)  # or C would keep its printing until the kill
-        _send(reply, answers)
-
-
-def _send(reply: object, answers: BinaryIO) -> None:
-    pickle.dump(reply, answers)
-    answers.flush()

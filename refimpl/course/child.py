@@ -1,4 +1,4 @@
-"""The process in which one file of one student runs. running.py starts it, and ends it."""
+"""What runs in the child process: one file of one student, loaded and marked within limits."""
 
 import io
 import linecache
@@ -16,13 +16,11 @@ import refimpl
 from refimpl.core import DefinitionError, Layer
 from refimpl.core.usercode import explain_error, load_layers
 
-from .catalogue import Exercise, find_exercise
+from .catalogue import Exercise
 from .compiling import NoCompilerError, build
 from .marking import Marker
 from .marks import Mark, Status
 from .scope import Scope, like
-
-MARK_FILE = "mark.json"
 
 _MOST_PRINTED = 1500  # characters
 _LARGEST_FILE = 2**26
@@ -50,23 +48,19 @@ class _NoFrameworks(MetaPathFinder):
             raise ImportError(f"{fullname} may not be used here. Write it yourself, with NumPy.")
 
 
-def main() -> NoReturn:
-    """The arguments: exercise, scratch folder, the student's folder, seconds, and megabytes."""
-    name, scratch, beside, seconds, megabytes = sys.argv[1:]
-    exercise = find_exercise(name)
+def mark_confined(
+    exercise: Exercise, path: Path, home: Path, seconds: float, megabytes: int
+) -> Mark:
+    """It changes this process for good. `home` may hold modules of the student's own helpers."""
     scope = Scope.of(exercise)
-    os.chdir(scratch)
-    sys.path.append(beside)  # for a module of the student's own helpers
+    os.chdir(path.parent)
+    sys.path.append(str(home))
     sys.meta_path.insert(0, _NoFrameworks())
     sys.stdout = sys.stderr = printed = _Beginning()
-    process = os.getpid()
     if os.name == "posix":
-        _limit(float(seconds), int(megabytes))
-    mark = mark_file(exercise, scope, Path(scratch, exercise.file_name))
-    if os.getpid() == process:  # and not a fork that the student's code made
-        text = "" if printed.closed else printed.getvalue()
-        Path(scratch, MARK_FILE).write_text(replace(mark, printed=text).dumps(), encoding="ascii")
-    os._exit(0)  # without waiting for the student's threads, or running exit handlers
+        _limit(seconds, megabytes)
+    mark = mark_file(exercise, scope, path)
+    return replace(mark, printed="" if printed.closed else printed.getvalue())
 
 
 def mark_file(exercise: Exercise, scope: Scope, path: Path) -> Mark:
