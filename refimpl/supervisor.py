@@ -16,9 +16,9 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO, NoReturn, Self, TypeVar
+from typing import Any, BinaryIO, NoReturn, TypeVar
 
 from refimpl.core import RefimplError
 
@@ -43,7 +43,7 @@ class NoAnswerError(RefimplError, RuntimeError):
 
 
 @dataclass(eq=False)
-class Supervisor:
+class Supervisor(AbstractContextManager["Supervisor"]):
     """Makes one call at a time. The child keeps its state until a call gets no answer."""
 
     environment: Mapping[str, str] = field(default_factory=dict)  # in addition to ours
@@ -88,15 +88,12 @@ class Supervisor:
         # A process that has left the group may hold a pipe open, and closing would wait for it.
         threading.Thread(target=_close_pipes, args=[child], daemon=True).start()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *exception: object) -> None:
         self.close()
 
     def _ask(self, call: bytes | None, seconds: float) -> Any:
         """None asks the child to start serving."""
-        child, answers = self._child, []
+        child, answers = self._child, list[Any]()
 
         def exchange() -> None:
             with suppress(OSError, ValueError, EOFError, pickle.UnpicklingError):
@@ -113,16 +110,16 @@ class Supervisor:
                 thread.join(0.02)
                 stopped = time.monotonic() > deadline or self.cancelled.is_set()
         finally:
-            kind, value = answers[0] if answers else ("silent", None)
-            if kind == "silent":  # after Ctrl-C too, or a late answer would mislead
+            if not answers:  # after Ctrl-C too, or a late answer would mislead
                 self.close()
+                answers[:] = [("ended", None if stopped else child.returncode)]
+        kind, value = answers[0]
         if kind == "returned":
             return value
         if kind == "raised":
             raise value
         self.pid = None
-        status = value if kind == "ended" else None if stopped else child.returncode
-        raise NoAnswerError(status, seconds)
+        raise NoAnswerError(value, seconds)
 
 
 def _close_pipes(child: Any) -> None:

@@ -4,8 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Self
+from contextlib import AbstractContextManager, contextmanager
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from .abi import LibraryError
 from .child import Request, Results, answer, load
 
 
-class LibraryBackend:
+class LibraryBackend(AbstractContextManager["LibraryBackend"]):
     """Calls the library for each case. A crash or a hang is a `LibraryError` for that case alone.
 
     A case may take `timeout` seconds. Once one has hung, the others get a tenth of that, or ten
@@ -52,9 +51,6 @@ class LibraryBackend:
     def close(self) -> None:
         """End the child process. A later call would start another."""
         self._child.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()

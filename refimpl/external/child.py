@@ -81,7 +81,7 @@ def _run_case(layer: LibraryLayer, request: Request) -> Results:
     inputs = [fences.copy(f"inputs[{i}]", each) for i, each in enumerate(request.inputs)] + absent
     planned = layer.output_shapes(inputs, request.dtype)
     outputs = tuple(fences.zeros(f"outputs[{i}]", *each) for i, each in enumerate(planned))
-    layer.forward(inputs, outputs)
+    layer.run("forward", inputs, outputs)
     fences.check("refimpl_forward")
 
     # With a wrong output shape backward would misread its arrays. The shape is what to report.
@@ -96,7 +96,7 @@ def _run_case(layer: LibraryLayer, request: Request) -> Results:
         for i, shape in enumerate(request.gradient_shapes)
     )
     try:
-        layer.backward(inputs, kept, upstream, [*gradients, *absent])
+        layer.run("backward", inputs, kept, upstream, [*gradients, *absent])
     except UnsupportedError:
         return outputs, None
     fences.check("refimpl_backward")

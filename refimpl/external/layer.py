@@ -59,7 +59,8 @@ class LibProcess(Layer):
     def _forward(self, **given: Any) -> list[Array]:
         slots, dtype, planned = given["_planned"]
         outputs = [given["xp"].zeros(shape, kind) for shape, kind in planned]
-        self._library.forward([_dense(a, dtype) for a in in_order(slots.inputs, given)], outputs)
+        inputs = [_dense(array, dtype) for array in in_order(slots.inputs, given)]
+        self._library.run("forward", inputs, outputs)
         return outputs
 
     def _backward(self, **given: Any) -> list[Array | None]:
@@ -73,7 +74,7 @@ class LibProcess(Layer):
             given["xp"].zeros(array.shape, dtype) if want else None
             for array, want in zip(inputs, wanted, strict=True)
         ]
-        self._library.backward(inputs, outputs, upstream, gradients)
+        self._library.run("backward", inputs, outputs, upstream, gradients)
         return gradients
 
     def _slots(self, given: Mapping[str, Any]) -> Slots:
@@ -110,11 +111,8 @@ def _specialise(general: type[LibProcess], interface: Interface) -> type[LibProc
         "plan": general._plan,
         "forward_vectorized": general._forward,
     }
-    if "backward" in interface.optional:
-        members["backward_vectorized"] = general._backward
-    if "forward_gpu" in interface.optional:
-        members["forward_gpu"] = general._forward
-    if "backward_gpu" in interface.optional:
-        members["backward_gpu"] = general._backward
+    for name in interface.optional:
+        function = general._forward if name == "forward_gpu" else general._backward
+        members["backward_vectorized" if name == "backward" else name] = function
     same = {"__doc__": general.__doc__, "__module__": general.__module__, "_general": general}
     return type(general.__name__, (general,), members | same)

@@ -60,21 +60,11 @@ class LibraryLayer:
         self._call("output_shapes", self._state, call, InputError)
         return [_read_output(i, output, dtype) for i, output in enumerate(outputs)]
 
-    def forward(self, inputs: Sequence[Array | None], outputs: Sequence[Array]) -> None:
-        """Fill `outputs`."""
-        self._run("forward", inputs, outputs)
+    def run(self, direction: str, *groups: Sequence[Array | None]) -> None:
+        """Forward takes inputs and outputs, and backward also grad_outputs and grad_inputs.
 
-    def backward(
-        self,
-        inputs: Sequence[Array | None],
-        outputs: Sequence[Array],
-        grad_outputs: Sequence[Array],
-        grad_inputs: Sequence[Array | None],
-    ) -> None:
-        """Fill those of `grad_inputs` that are not None."""
-        self._run("backward", inputs, outputs, grad_outputs, grad_inputs)
-
-    def _run(self, direction: str, *groups: Sequence[Array | None]) -> None:
+        It fills those of the last group that are not None.
+        """
         inputs, outputs = groups[:2]
         tensors = [pack([describe(array) for array in group]) for group in groups]
         call = abi.Call(len(inputs), len(outputs), *tensors)
