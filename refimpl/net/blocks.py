@@ -19,9 +19,12 @@ class Sum(Add):
 
 
 def conv_transpose(
-    net: Net, name: str, branches: Sequence[tuple[ConvTranspose2d, str, str]],
-    bias: str | None = None, activation: Layer | None = None,
-) -> str:  # fmt: skip
+    net: Net,
+    name: str,
+    branches: Sequence[tuple[ConvTranspose2d, str, str]],
+    bias: str | None = None,
+    activation: Layer | None = None,
+) -> str:
     """activation(bias + the sum of transposed convolutions), each given as (layer, x, weight).
 
     The bias is added once. One of shape (filters,) is shared by all pixels, and one of shape
@@ -43,9 +46,14 @@ def conv_transpose(
 
 
 def sequence_max(
-    net: Net, name: str, x: str, starts: str, bias: str | None = None,
-    activation: Layer | None = None, pool: SequenceMax | None = None,
-) -> str:  # fmt: skip
+    net: Net,
+    name: str,
+    x: str,
+    starts: str,
+    bias: str | None = None,
+    activation: Layer | None = None,
+    pool: SequenceMax | None = None,
+) -> str:
     """activation(bias + the max over each sequence). `pool` gives the max other options.
 
     In index mode the bias and the activation are skipped, as they were in PaddlePaddle.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from refimpl.core import LAYERS, Array, Layer, RefimplError
+from refimpl.core import LAYERS, Array, RefimplError
 from refimpl.core.arrays import as_real
 from refimpl.core.arrays.device import to_host
 from refimpl.core.casefile import json_options
@@ -123,10 +123,6 @@ def _check_format(found: str) -> None:
         raise ModelFileError(f"it is not a checkpoint ({FORMAT}), but seems to be {what}.")
 
 
-def _layer_class(name: str) -> type[Layer]:
-    return Sum if name == "Sum" and name not in LAYERS else LAYERS[name]
-
-
 def _describe(node: Node) -> dict[str, object]:
     cls = type(node.layer)
     if cls not in (LAYERS.get(cls.__name__), Sum):  # it would come back as another, or not at all
@@ -152,13 +148,13 @@ def _read_net(graph: Any, onnx: Any, groups: Mapping[str, dict[str, Array]]) -> 
         raise ValueError("a negative seed or step")
     for node in graph["nodes"]:
         with about(f"node {node['name']!r}"):
-            cls = _layer_class(node["layer"])
+            cls = Sum if node["layer"] == "Sum" and "Sum" not in LAYERS else LAYERS[node["layer"]]
             layer = cls(**cls.parse_options(node["options"]))
         if onnx:
             net.nodes.pop(node["name"], None)  # a translated node that the user replaced
         weight, ranks = node["loss_weight"], node["ranks"]
         net.add(node["name"], layer, *node["inputs"], loss_weight=weight, ranks=ranks)
-    in_order(list(net.nodes.values()))
+    in_order(list(net.nodes.values()))  # refuses a cycle
     return net
 
 

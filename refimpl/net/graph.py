@@ -33,6 +33,9 @@ class Node:
         """Of each input. Only the kind "float" has a gradient."""
         return [slot.kind for slot in slots_of(self.layer, len(self.inputs)).inputs]
 
+    def reading(self, kind: str) -> list[str]:
+        return [b for b, k in zip(self.inputs, self.kinds, strict=True) if b and k == kind]
+
     @property
     def dropped(self) -> float | None:
         """If the net must draw the layer's mask: the share of it that is false."""
@@ -107,15 +110,9 @@ def plan_backward(
             working.append(node)
 
     last_reader = {blob: node.name for node in working for blob in node.reads}
-    return [
-        Step(
-            node,
-            flags[node.name],
-            tuple(
-                blob
-                for blob in dict.fromkeys(node.reads)
-                if blob in wanted and blob in reached and last_reader[blob] == node.name
-            ),
-        )
-        for node in working
-    ]
+    steps = []
+    for node in working:
+        last_read = (blob for blob in dict.fromkeys(node.reads) if last_reader[blob] == node.name)
+        completes = tuple(blob for blob in last_read if blob in wanted and blob in reached)
+        steps.append(Step(node, flags[node.name], completes))
+    return steps

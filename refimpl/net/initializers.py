@@ -19,9 +19,13 @@ SCHEMES: dict[str, Callable[[float, float], float]] = {
 
 
 def initialize(
-    shape: Shape, scheme: str = "he", rng: np.random.Generator | int = 0, *,
-    fans: tuple[float, float] | None = None, dtype: str = "float32",
-) -> Array:  # fmt: skip
+    shape: Shape,
+    scheme: str = "he",
+    rng: np.random.Generator | int = 0,
+    *,
+    fans: tuple[float, float] | None = None,
+    dtype: str = "float32",
+) -> Array:
     """Normal weights of shape (outputs, inputs, ...), with the variance of one of SCHEMES.
 
     `fans` gives (fan in, fan out) for another layout, such as a transposed convolution's.

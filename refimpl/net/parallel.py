@@ -20,7 +20,7 @@ from refimpl.core.usercode import explain_error
 from refimpl.layers import Mean, SoftmaxCrossEntropy
 
 from .errors import GraphError
-from .graph import Node, in_order, leading_to, plan_backward
+from .graph import Node, leading_to, plan_backward
 from .optimizers import Optimizer
 from .run import NetRun
 
@@ -92,7 +92,7 @@ class DataParallel:
         """Forward, backward and one update. It returns the loss of the whole batch."""
         with _ending_the_job(self.comm):
             run = self.net.forward(shard, backend, rank=self.comm.rank)
-            nodes = in_order(list(self.net.nodes.values()))
+            nodes = self.net.ordered
             weights = self._loss_weights(run, [node for node in nodes if node.loss_weight])
             gradients = self._backward(run, nodes, weights)
             losses = run.losses
@@ -121,8 +121,7 @@ class DataParallel:
         All ranks must start their sums in one order: that of a rank that bypasses nothing.
         A rank that has no gradient for a parameter adds zeros.
         """
-        free = self.net.params.keys() - self.net.frozen - self.net.fixed
-        losses = [node.name for node in nodes if node.loss_weight]
+        free, losses = self.net.trainable, [node.name for node in nodes if node.loss_weight]
         queue = deque(n for step in plan_backward(nodes, losses, free) for n in step.completes)
         coming = {n for step in plan_backward(run.nodes, weights, free) for n in step.completes}
         sums = {name: self._buffer(name, 0) for name in queue if name not in coming}
@@ -148,8 +147,8 @@ class DataParallel:
         samples = {
             blob: len(run.layer_runs[node.name].inputs[0]) if node.name in run.layer_runs else 0  # type: ignore[arg-type]
             for node in nodes
-            for blob, kind in zip(node.inputs, node.kinds, strict=True)
-            if kind == "statistic" and blob in self.net.params and blob not in self.net.frozen
+            for blob in node.reading("statistic")
+            if blob in self.net.params and blob not in self.net.frozen
         }
         totals = dict(zip(samples, self._sum(list(samples.values())), strict=True))
         seen = {name: self.net.params[name] for name in samples if totals[name]}

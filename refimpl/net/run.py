@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
@@ -15,13 +15,9 @@ from refimpl.core.names import unknown_name
 from refimpl.core.running.backends import Mode, choose
 
 from .blob import Blob, Copies
+from .definition import NetDefinition, listed
 from .errors import GraphError
 from .graph import Node, Step, plan_backward
-
-if TYPE_CHECKING:
-    from .net import Net
-
-OnUpdate = Callable[[str, Array], object]
 
 
 class Blobs(dict[str, Blob]):
@@ -32,7 +28,7 @@ class Blobs(dict[str, Blob]):
 class NetRun:
     """The results of `Net.forward`, with all that `backward` needs."""
 
-    def __init__(self, net: "Net", inputs: Mapping[str, object], mode: Mode) -> None:
+    def __init__(self, net: NetDefinition, inputs: Mapping[str, object], mode: Mode) -> None:
         self.net, self._mode = net, mode
         given = net.params | dict(inputs)  # an input may stand in for a parameter
         self.blobs = Blobs({name: Blob(as_real(a, repr(name))) for name, a in given.items()})
@@ -40,7 +36,7 @@ class NetRun:
         self.layer_runs: dict[str, Run] = {}  # by node
         self.statistics: dict[str, Array] = {}  # new values of parameters, for the optimizer
         self.gradients: dict[str, Array] | None = None  # of parameters, after backward
-        self._free = net.params.keys() - net.frozen - net.fixed - inputs.keys()
+        self._free = net.trainable - inputs.keys()
 
     @property
     def losses(self) -> dict[str, float]:
@@ -69,25 +65,26 @@ class NetRun:
             self._input(blob, gpu and kind != "index")  # indices are checked on the host
             for blob, kind in zip(node.inputs, node.kinds, strict=True)
         ]
+        given = arrays if keep is None else (arrays[0], keep)
         with blaming(node), metered() as copies:
-            run = node.layer.forward(
-                *(arrays if keep is None else (arrays[0], keep)),
-                backend=self._mode.backend,
-                strict=self._mode.strict,
-            )
+            run = node.layer.forward(*given, backend=self._mode.backend, strict=self._mode.strict)
         self.nodes.append(node)
         self.layer_runs[node.name] = run
         self.blobs.update(zip(node.outputs, map(Blob, run.outputs), strict=True))
         self.blobs[node.name].count(copies)
         # A saved array that is named after an input is that input's new value.
-        for blob, slot in zip(node.inputs, run.slots.inputs, strict=True):
+        for blob, slot in zip(node.inputs, run.slots.inputs, strict=False):  # a mask may follow
             if slot.kind == "statistic" and slot.label in run.saved and blob and blob in self._free:
                 self.statistics[blob] = run.saved[slot.label]
 
     def backward(
-        self, seeds: Mapping[str, object] | None = None, wrt: Iterable[str] = (),
-        on_update: OnUpdate | None = None, *, params: bool = True,
-    ) -> None:  # fmt: skip
+        self,
+        seeds: Mapping[str, object] | None = None,
+        wrt: Iterable[str] = (),
+        on_update: Callable[[str, Array], object] | None = None,
+        *,
+        params: bool = True,
+    ) -> None:
         """Fill the `diff` of the parameters, of the blobs `wrt`, and of all on the way to them.
 
         It starts from the losses, or else from `seeds`, the gradients of some blobs. It calls
@@ -168,11 +165,6 @@ class NetRun:
 
     def __repr__(self) -> str:
         return f"<NetRun of {len(self.nodes)} nodes on {self._mode.backend}>"
-
-
-def listed(names: Iterable[str]) -> list[str]:
-    """A lone name is one name, not its letters."""
-    return [names] if isinstance(names, str) else list(names)
 
 
 @contextmanager

@@ -9,8 +9,7 @@ from refimpl.core import Array
 from refimpl.core.arrays import as_real, widest
 from refimpl.core.errors import about
 
-from .errors import GraphError
-from .graph import Node, in_order
+from .graph import Node
 from .net import Net
 from .run import blaming
 
@@ -20,14 +19,14 @@ def stand_in(shape: Sequence[int], dtype: Any) -> Array:
     return np.broadcast_to(np.zeros((), dtype), shape)
 
 
-def with_mask(node: Node, arrays: Sequence[Array | None]) -> Sequence[Array | None]:
+def _with_mask(node: Node, arrays: Sequence[Array | None]) -> Sequence[Array | None]:
     return [arrays[0], stand_in(np.shape(arrays[0]), bool)] if node.dropped is not None else arrays  # type: ignore[arg-type]
 
 
 def planned_outputs(node: Node, arrays: Sequence[Array | None]) -> dict[str, Array]:
     """A stand-in for each output blob. A layer with no plan keeps its first input's shape."""
     with about(node.layer.name):
-        checked, plan = node.layer.prepare(with_mask(node, arrays))
+        checked, plan = node.layer.prepare(_with_mask(node, arrays))
     given = [(a, kind) for a, kind in zip(checked, node.kinds, strict=False) if a is not None]
     dtype = widest(array for array, kind in given if kind == "float")
     return {
@@ -39,10 +38,8 @@ def planned_outputs(node: Node, arrays: Sequence[Array | None]) -> dict[str, Arr
 def rehearse(net: Net, inputs: Mapping[str, object]) -> Iterator[tuple[Node, Sequence[Array]]]:
     """Each node in turn, with its inputs or their stand-ins, before anything looks at them."""
     arrays = {name: as_real(a, repr(name)) for name, a in (net.params | net.fit(inputs)).items()}
-    for node in in_order(list(net.nodes.values())):
-        for blob in set(node.reads) - arrays.keys():
-            raise GraphError(f"node {node.name!r} reads {blob!r}, which nothing gives.")
+    for node in net.schedule(arrays):
         given = [None if blob is None else arrays[blob] for blob in node.inputs]
-        yield node, with_mask(node, given)
+        yield node, _with_mask(node, given)
         with blaming(node):
             arrays |= planned_outputs(node, given)

@@ -66,9 +66,10 @@ def _problem(operator: Operator, folds: bool, read: set[str]) -> str:
         function = translator.function
     else:
         return operator.type + " (but for shapes and constants)" * (operator.type in FOLDS)
+    tests = dict.fromkeys(inspect.signature(function).parameters)
+    tests |= translator.tests if translator else {}
     for name, value in operator.attributes.items():
-        allowed = translator and translator.only.get(name)
-        if name not in inspect.signature(function).parameters or (allowed and not allowed(value)):
+        if name not in tests or ((test := tests[name]) and not test(value)):
             return f"{operator.type} with {name} = {str(value)[:40]}"
     if translator and read.intersection(operator.outputs[translator.gives :]):
         return f"{operator.type} with a secondary output that another node reads"

@@ -5,8 +5,8 @@ index is computed here, once, and only the operators on activations and weights 
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,15 +23,6 @@ from ..shapes import planned_outputs
 from .model import Model, Operator
 
 MOST_COMPUTED = 2**25  # elements, in all the constants that one translation computes
-
-
-@dataclass(frozen=True)
-class Translator:
-    """`function(translation, *inputs, **attributes)` returns the blobs of the outputs."""
-
-    function: Callable[..., Any]
-    gives: int  # how many of the operator's outputs
-    only: Mapping[str, Callable[[Any], bool]]  # tests for the values of some attributes
 
 
 class Translation:
@@ -103,13 +94,9 @@ class Translation:
 
     def add(self, layer: Layer, *inputs: str | None) -> str:
         node = Node(self._new_name(layer.name.lower()), layer, inputs)
-        arrays = [None if blob is None else self.arrays[blob] for blob in inputs]
-        real = [
-            a for a, k in zip(arrays, node.kinds, strict=True) if k == "float" and a is not None
-        ]
-        if not all(is_float(array.dtype) for array in real):
+        if not all(is_float(self.arrays[blob].dtype) for blob in node.reading("float")):
             raise UnsupportedError("it computes on whole numbers, and our layers on floats.")
-        self.arrays |= planned_outputs(node, arrays)
+        self.arrays |= planned_outputs(node, [blob and self.arrays[blob] for blob in inputs])
         self.nodes.append(node)
         return node.name
 
@@ -147,13 +134,10 @@ class Translation:
         rows = self.constant(np.where(indices < 0, indices + length, indices))
         front = self.transpose(x, [axis, *range(axis), *range(axis + 1, len(shape))])
         table = self.reshape(front, (length, math.prod(before + after)))
-        found = self.reshape(
-            self.add(layers.Embedding(), rows, table), indices.shape + before + after
-        )
+        found = self.add(layers.Embedding(), rows, table)
         new, moved = indices.ndim, indices.ndim + axis
-        return self.transpose(
-            found, [*range(new, moved), *range(new), *range(moved, moved + len(after))]
-        )
+        back = [*range(new, moved), *range(new), *range(moved, moved + len(after))]
+        return self.transpose(self.reshape(found, indices.shape + before + after), back)
 
     def pad(self, x: str, pairs: Sequence[tuple[int, int]], value: float = 0.0) -> str:
         """Pad the last axes. A negative width crops."""
@@ -162,19 +146,17 @@ class Translation:
 
     # Giving the results the model's names.
 
-    def name_outputs(self, results: Sequence[str], first_node: int) -> None:
+    def name_outputs(self, results: Sequence[str], first: int) -> None:
         for output, blob in zip(self.operator.outputs, results, strict=False):
             if not output:
                 continue
             if blob in self.constants:
                 self.constants[output] = self.value(blob)
             else:
-                fresh = {node.name for node in self.nodes[first_node:] if len(node.outputs) == 1}
+                fresh = {node.name for node in self.nodes[first:] if len(node.outputs) == 1}
                 if blob not in fresh or blob in self.operator.outputs or results.count(blob) > 1:
                     blob = self.add(layers.Reshape(self.shape(blob)), blob)
-                self.nodes[first_node:] = [
-                    _renamed(n, blob, output) for n in self.nodes[first_node:]
-                ]
+                self.nodes[first:] = [_renamed(n, blob, output) for n in self.nodes[first:]]
             self.arrays[output] = self.arrays[blob]
 
     def _new_name(self, part: str) -> str:

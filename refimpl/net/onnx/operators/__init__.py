@@ -1,4 +1,4 @@
-"""What each ONNX operator becomes. A function's keywords are the attributes that it honours."""
+"""What each ONNX operator becomes. It may have only the attributes that are named here."""
 
 from . import arithmetic, images, moving, normalization, sequences
 from .folding import FOLDS

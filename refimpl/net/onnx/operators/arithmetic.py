@@ -76,19 +76,18 @@ def divide(t: Translation, a: str, b: str) -> str:
     return t.add(layers.Mul(), a, t.constant(1 / t.value(b).astype(np.float64), a))
 
 
-@translates("Gemm")
-def gemm(
-    t: Translation, a: str, b: str, c: str | None = None, *,
-    alpha: float = 1.0, beta: float = 1.0, transA: int = 0, transB: int = 0,
-) -> str:  # fmt: skip
+@translates("Gemm", alpha=None, beta=None, transA=None, transB=None)
+def gemm(t: Translation, a: str, b: str, c: str | None = None, **how: Any) -> str:
+    """alpha · a b + beta · c"""
+    alpha, beta, transposed = how.get("alpha", 1.0), how.get("beta", 1.0), how.get("transB")
     count = len(t.shape(a))
     if len(t.shape(b)) != 2 or (count != 2 and t.opset < 29):
         raise ValueError("it multiplies two matrices")
-    if transA and count > 1:
+    if how.get("transA") and count > 1:
         a = t.transpose(a, (*range(count - 2), count - 1, count - 2))
-    if transB and alpha == beta == 1 and (c is None or t.shape(c) == t.shape(b)[:1]):
+    if transposed and alpha == beta == 1 and (c is None or t.shape(c) == t.shape(b)[:1]):
         return t.add(layers.Linear(), a, b, c)
-    y = t.scale(t.add(layers.Linear() if transB else layers.MatMul(), a, b), alpha)
+    y = t.scale(t.add(layers.Linear() if transposed else layers.MatMul(), a, b), alpha)
     return y if c is None or beta == 0 else t.add(layers.Add(), y, t.scale(c, beta))
 
 
@@ -102,12 +101,9 @@ def mean(
     return t.add(layers.Mean(axes or None, bool(keepdims)), x)
 
 
-@translates("SoftmaxCrossEntropyLoss")
-def cross_entropy(
-    t: Translation, scores: str, labels: str, weights: str | None = None, *,
-    ignore_index: int | None = None, reduction: Any = "mean",
-) -> str:  # fmt: skip
-    ignored = -(2**61) if ignore_index is None else ignore_index
+@translates("SoftmaxCrossEntropyLoss", ignore_index=None, reduction=None)
+def cross_entropy(t: Translation, scores: str, labels: str, weights: Any = None, **how: Any) -> str:
+    ignored, reduction = how.get("ignore_index", -(2**61)), how.get("reduction", "mean")
     if weights is None:
         return t.add(layers.SoftmaxCrossEntropy(ignored, reduction), scores, labels)
     terms = t.add(layers.SoftmaxCrossEntropy(ignored, "none"), scores, labels)

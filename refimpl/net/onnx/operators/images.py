@@ -13,9 +13,10 @@ from ..translation import Translation
 from .table import translates
 
 AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
-ON_IMAGES: dict[str, Any] = {
+WINDOWS: dict[str, Any] = {  # the attributes that these operators share
     "kernel_shape": lambda shape: len(shape) == 2,
     "auto_pad": AUTO_PADS.__contains__,
+    **dict.fromkeys(("strides", "dilations", "pads")),
 }
 
 
@@ -57,20 +58,21 @@ def halves(total: int, auto_pad: str) -> tuple[int, int]:
     return (less, more) if auto_pad == "SAME_UPPER" else (more, less)
 
 
-def axes_of(
-    t: Translation, x: str, kernel: Any, strides: Any, dilations: Any, pads: Any, auto_pad: str
-) -> list[Axis]:
+def axes_of(t: Translation, x: str, how: dict[str, Any], weight: str | None = None) -> list[Axis]:
+    """`how` has the operator's attributes."""
+    kernel = t.shape(weight)[2:] if weight else how["kernel_shape"]
+    if tuple(how.get("kernel_shape", kernel)) != tuple(kernel):
+        raise ValueError(f"kernel_shape is {how['kernel_shape']}")
     if len(t.shape(x)) != 4:
         raise UnsupportedError(f"it is on 2-D images only, but its input has shape {t.shape(x)}.")
-    if auto_pad != "NOTSET" and any(pads or ()):
+    pads, auto_pad, axes = how.get("pads") or [0] * 4, how.get("auto_pad", "NOTSET"), []
+    if auto_pad != "NOTSET" and any(pads):
         raise ValueError("it has both auto_pad and pads")
-    pads, axes = pads or [0] * 4, []
     if min(pads) < 0:
         raise ValueError(f"its pads are {pads}")
-    for length, size, stride, dilation, *pair in zip(
-        t.shape(x)[2:], kernel, strides or (1, 1), dilations or (1, 1), pads[:2], pads[2:],
-        strict=True,
-    ):  # fmt: skip
+    strides, dilations = (how.get(name) or (1, 1) for name in ("strides", "dilations"))
+    sizes = zip(t.shape(x)[2:], kernel, strides, dilations, pads[:2], pads[2:], strict=True)
+    for length, size, stride, dilation, *pair in sizes:
         if auto_pad.startswith("SAME"):
             reach = (length - 1) // stride * stride + dilation * (size - 1) + 1
             pair = list(halves(max(reach - length, 0), auto_pad))
@@ -89,35 +91,20 @@ def even(axes: list[Axis]) -> bool:
     return all(axis.before == axis.after for axis in axes)
 
 
-def kernel_of(t: Translation, weight: str, kernel_shape: list[int] | None) -> Any:
-    kernel = t.shape(weight)[2:]
-    if kernel_shape is not None and tuple(kernel_shape) != kernel:
-        raise ValueError(f"kernel_shape is {kernel_shape}")
-    return kernel
-
-
-@translates("Conv", **ON_IMAGES)
-def conv(
-    t: Translation, x: str, weight: str, bias: str | None = None, *, group: int = 1,
-    kernel_shape: Any = None, strides: Any = None, dilations: Any = None, pads: Any = None,
-    auto_pad: str = "NOTSET",
-) -> str:  # fmt: skip
-    axes = axes_of(t, x, kernel_of(t, weight, kernel_shape), strides, dilations, pads, auto_pad)
+@translates("Conv", **WINDOWS)
+def conv(t: Translation, x: str, weight: str, bias: Any = None, group: int = 1, **how: Any) -> str:
+    axes = axes_of(t, x, how, weight)
     options = pairs(axes, "stride", "dilation", "padding")
     if not even(axes):
         x, options["padding"] = t.pad(x, [(axis.before, axis.after) for axis in axes]), 0
     return t.add(layers.Conv2d(groups=group, **options), x, weight, bias)
 
 
-@translates("ConvTranspose", **ON_IMAGES)
-def conv_transpose(
-    t: Translation, x: str, weight: str, bias: str | None = None, *, group: int = 1,
-    kernel_shape: Any = None, strides: Any = None, dilations: Any = None, pads: Any = None,
-    auto_pad: str = "NOTSET", output_padding: Any = (0, 0), output_shape: Any = None,
-) -> str:  # fmt: skip
-    axes = axes_of(t, x, kernel_of(t, weight, kernel_shape), strides, dilations, pads, "NOTSET")
-    trims = []
-    for i, (axis, extra) in enumerate(zip(axes, output_padding, strict=True)):
+@translates("ConvTranspose", group=None, output_padding=None, output_shape=None, **WINDOWS)
+def conv_transpose(t: Translation, x: str, weight: str, bias: Any = None, **how: Any) -> str:
+    auto_pad, output_shape = how.pop("auto_pad", "NOTSET"), how.get("output_shape")
+    axes, trims = axes_of(t, x, how, weight), []
+    for i, (axis, extra) in enumerate(zip(axes, how.get("output_padding", (0, 0)), strict=True)):
         before, after = axis.before, axis.after
         if output_shape or auto_pad.startswith("SAME"):
             wanted = output_shape[i - 2] if output_shape else axis.length * axis.stride
@@ -127,7 +114,7 @@ def conv_transpose(
             before, after = halves(total, auto_pad) if total > 0 else (0, total)
         trims.append((before, after - extra))
 
-    options = pairs(axes, "stride", "dilation") | {"groups": group}
+    options = pairs(axes, "stride", "dilation") | {"groups": how.get("group", 1)}
     extras = tuple(before - after for before, after in trims)
     if all(0 <= extra < axis.stride for extra, axis in zip(extras, axes, strict=True)):
         padding = trims[0][0], trims[1][0]
@@ -138,7 +125,8 @@ def conv_transpose(
     return t.add(layers.Add(), y, t.reshape(bias, (-1, 1, 1))) if bias else y
 
 
-def rounds_up(axes: list[Axis], ceil_mode: int, auto_pad: str) -> bool:
+def rounds_up(axes: list[Axis], how: dict[str, Any]) -> bool:
+    ceil_mode, auto_pad = how.get("ceil_mode"), how.get("auto_pad", "NOTSET")
     if ceil_mode and auto_pad != "NOTSET" and any(a.count(True) != a.count(False) for a in axes):
         raise UnsupportedError(f"frameworks disagree on its size, with ceil_mode and {auto_pad}.")
     return bool(ceil_mode)
@@ -148,13 +136,10 @@ def as_our_pooling(axes: list[Axis]) -> bool:
     return even(axes) and all(axis.before < axis.kernel for axis in axes)
 
 
-@translates("MaxPool", **ON_IMAGES)
-def max_pool(
-    t: Translation, x: str, *, kernel_shape: Any, strides: Any = None, dilations: Any = None,
-    pads: Any = None, auto_pad: str = "NOTSET", ceil_mode: int = 0, storage_order: int = 0,
-) -> str:  # fmt: skip
-    axes = axes_of(t, x, kernel_shape, strides, dilations, pads, auto_pad)
-    ceil = rounds_up(axes, ceil_mode, auto_pad)
+@translates("MaxPool", ceil_mode=None, storage_order=None, **WINDOWS)
+def max_pool(t: Translation, x: str, **how: Any) -> str:
+    axes = axes_of(t, x, how)
+    ceil = rounds_up(axes, how)
     options = pairs(axes, "kernel_size", "stride", "dilation")
     if as_our_pooling(axes):
         return t.add(layers.MaxPool2d(ceil_mode=ceil, **options, **pairs(axes, "padding")), x)
@@ -162,13 +147,10 @@ def max_pool(
     return t.add(layers.MaxPool2d(**options), padded)
 
 
-@translates("AveragePool", **ON_IMAGES)
-def average_pool(
-    t: Translation, x: str, *, kernel_shape: Any, strides: Any = None, dilations: Any = None,
-    pads: Any = None, auto_pad: str = "NOTSET", ceil_mode: int = 0, count_include_pad: int = 0,
-) -> str:  # fmt: skip
-    axes = axes_of(t, x, kernel_shape, strides, dilations, pads, auto_pad)
-    ceil, with_padding = rounds_up(axes, ceil_mode, auto_pad), bool(count_include_pad)
+@translates("AveragePool", ceil_mode=None, **WINDOWS)
+def average_pool(t: Translation, x: str, *, count_include_pad: int = 0, **how: Any) -> str:
+    axes, kernel_shape = axes_of(t, x, how), how["kernel_shape"]
+    ceil, with_padding = rounds_up(axes, how), bool(count_include_pad)
     if as_our_pooling(axes) and all(axis.dilation == 1 for axis in axes):
         options = pairs(axes, "kernel_size", "stride", "padding")
         return t.add(layers.AvgPool2d(ceil_mode=ceil, count_include_pad=with_padding, **options), x)

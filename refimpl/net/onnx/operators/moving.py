@@ -128,10 +128,8 @@ def split_up(
 
 
 @translates("Pad", mode=lambda mode: mode in ("constant", "edge", "reflect", "wrap"))
-def pad(
-    t: Translation, x: str, pads: Any, value: Any = None, axes: Any = None, *,
-    mode: Any = "constant",
-) -> str:  # fmt: skip
+def pad(t: Translation, x: str, pads: Any, value: Any = None, axes: Any = None, **how: Any) -> str:
+    mode = how.get("mode", "constant")
     widths, count = t.numbers(pads), len(t.shape(x))
     axes = range(count) if axes is None else [t.axis(axis, count) for axis in t.numbers(axes)]
     pairs = dict(zip(axes, zip(widths[: len(axes)], widths[len(axes) :], strict=True), strict=True))

@@ -1,5 +1,7 @@
 """The normalizations. Their statistics, as outputs, are left out."""
 
+from typing import Any
+
 from refimpl import layers
 
 from ..translation import Translation
@@ -13,21 +15,18 @@ def lrn(
     return t.add(layers.LocalResponseNorm(size, alpha, beta, bias, even_window="high"), x)
 
 
-@translates("BatchNormalization", spatial=lambda spatial: spatial == 1)
+@translates("BatchNormalization", spatial=lambda spatial: spatial == 1, training_mode=None)
 def batch_norm(
-    t: Translation, *inputs: str,
-    epsilon: float = 1e-5, momentum: float = 0.9, training_mode: int = 0, spatial: int = 1,
-) -> str:  # fmt: skip
+    t: Translation, *inputs: str, epsilon: float = 1e-5, momentum: float = 0.9, **how: Any
+) -> str:
     # Before opset 14, asking for the statistics was what meant training.
-    training = bool(training_mode) if t.opset >= 14 else any(t.operator.outputs[1:])
+    training = bool(how.get("training_mode")) if t.opset >= 14 else any(t.operator.outputs[1:])
     return t.add(layers.BatchNorm(epsilon, 1 - momentum, training), *inputs)
 
 
-@translates("LayerNormalization", "RMSNormalization")
-def row_norm(
-    t: Translation, x: str, scale: str, bias: str | None = None, *,
-    axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1,
-) -> str:  # fmt: skip
+@translates("LayerNormalization", "RMSNormalization", axis=None, epsilon=None, stash_type=None)
+def row_norm(t: Translation, x: str, scale: str, bias: str | None = None, **how: Any) -> str:
+    axis, epsilon = how.get("axis", -1), how.get("epsilon", 1e-5)
     cls = layers.LayerNorm if t.operator.type == "LayerNormalization" else layers.RMSNorm
     affine = [blob for blob in (scale, bias) if blob]
     if all(t.shape(blob) == t.shape(x)[axis:] for blob in affine):

@@ -1,6 +1,7 @@
 """The LSTM and attention."""
 
 import math
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,11 @@ from ..translation import Translation
 from .table import translates
 
 DIRECTIONS = {"forward": (1,), "reverse": (-1,), "bidirectional": (1, -1)}
+ATTENTION = {  # its attributes, with their defaults
+    **dict.fromkeys(("is_causal", "softcap", "q_num_heads", "kv_num_heads"), 0),
+    **dict.fromkeys(("left_window_size", "right_window_size"), -1),
+    **dict.fromkeys(("scale", "qk_matmul_output_mode", "softmax_precision")),
+}
 
 
 @translates(
@@ -20,13 +26,12 @@ DIRECTIONS = {"forward": (1,), "reverse": (-1,), "bidirectional": (1, -1)}
     gives=3,
     activations=lambda names: names in (["Sigmoid", "Tanh", "Tanh"] * n for n in (1, 2)),
     input_forget=lambda coupled: not coupled,
+    **dict.fromkeys(("hidden_size", "direction", "layout")),
 )
-def lstm(
-    t: Translation, x: str, w: str, r: str, b: str | None = None, lengths: str | None = None,
-    h0: str | None = None, c0: str | None = None, peepholes: str | None = None, *,
-    hidden_size: int = 0, direction: str = "forward", layout: int = 0,
-    activations: Any = None, input_forget: int = 0,
-) -> list[str]:  # fmt: skip
+def lstm(t: Translation, x: str, w: str, r: str, *optional: Any, **how: Any) -> list[str]:
+    b, lengths, h0, c0, peepholes = optional + (None,) * (5 - len(optional))
+    layout, direction = how.get("layout"), how.get("direction", "forward")
+
     def swapped(blob: str) -> str:
         return t.transpose(blob, (1, 0, 2)) if layout else blob
 
@@ -48,30 +53,22 @@ def lstm(
         states = [t.take(swapped(state), d) if state else zeros for state in (h0, c0)]
         order = np.arange(steps)[::step]
         h = t.add(layers.LSTM(), x if step == 1 else t.take(x, order), *states, *weights, bias)
-        results.append([
-            t.reshape(h if step == 1 else t.take(h, order), (steps, 1, samples, size)),
-            t.reshape(f"{h}.1", (1, samples, size)),
-            t.reshape(f"{h}.2", (1, samples, size)),
-        ])  # fmt: skip
-    every, last_h, last_c = zip(*results, strict=True)
-    y = t.transpose(t.concat(every, 1), (2, 0, 1, 3) if layout else range(4))
+        every = t.reshape(h if step == 1 else t.take(h, order), (steps, 1, samples, size))
+        results.append([every, *(t.reshape(f"{h}.{i}", (1, samples, size)) for i in (1, 2))])
+    all_h, last_h, last_c = zip(*results, strict=True)
+    y = t.transpose(t.concat(all_h, 1), (2, 0, 1, 3) if layout else range(4))
     return [y, swapped(t.concat(last_h, 0)), swapped(t.concat(last_c, 0))]
 
 
-@translates("Attention", gives=3)
-def attention(
-    t: Translation, q: str, k: str, v: str, mask: str | None = None,
-    past_k: str | None = None, past_v: str | None = None, lengths: str | None = None, *,
-    is_causal: int = 0, scale: float | None = None, softcap: float = 0.0,
-    q_num_heads: int = 0, kv_num_heads: int = 0,
-    left_window_size: int = -1, right_window_size: int = -1,
-    qk_matmul_output_mode: int = 0, softmax_precision: int = 0,
-) -> list[str]:  # fmt: skip
+@translates("Attention", gives=3, **dict.fromkeys(ATTENTION))
+def attention(t: Translation, q: str, k: str, v: str, *optional: Any, **given: Any) -> list[str]:
+    mask, past_k, past_v, lengths = optional + (None,) * (4 - len(optional))
+    how = SimpleNamespace(**ATTENTION | given)
     packed = len(t.shape(q)) == 3  # the heads lie side by side on the last axis
     if packed:
         q, k, v = (
             t.transpose(t.reshape(blob, (*t.shape(blob)[:2], heads, -1)), (0, 2, 1, 3))
-            for blob, heads in ((q, q_num_heads), (k, kv_num_heads), (v, kv_num_heads))
+            for blob, heads in ((q, how.q_num_heads), (k, how.kv_num_heads), (v, how.kv_num_heads))
         )
     past = t.shape(past_k)[2] if past_k else 0
     if past_k and past_v:
@@ -85,18 +82,22 @@ def attention(
     t.afford([samples, heads, queries, keys])
     valid = np.array(t.numbers(lengths) or [keys]).reshape(-1, 1, 1, 1)
     ahead = np.arange(keys) - np.arange(queries)[:, None] - (valid - queries if lengths else past)
-    allowed = np.broadcast_to(
-        np.arange(keys) < valid, np.broadcast_shapes(valid.shape, ahead.shape)
-    )
-    for reach, sign in ((0 if is_causal else right_window_size, 1), (left_window_size, -1)):
+    allowed = np.arange(keys) < valid
+    later = 0 if how.is_causal else how.right_window_size
+    for reach, sign in ((later, 1), (how.left_window_size, -1)):
         allowed = allowed & ((sign * ahead <= reach) | (reach < 0))
     bias, allowed = _split_mask(t, mask, allowed) if mask else (None, allowed)
 
-    if bias or softcap:
-        y = _attend_in_steps(t, q, k, v, bias, allowed, scale, softcap)
+    if bias or how.softcap:  # our Attention has neither
+        scale = t.shape(q)[-1] ** -0.5 if how.scale is None else how.scale
+        scores = t.add(layers.MatMul(), q, t.transpose(k, (0, 1, 3, 2)))
+        scores = t.scale(scores, scale / (how.softcap or 1))
+        if how.softcap:
+            scores = t.scale(t.add(layers.Tanh(), scores), how.softcap)
+        y = t.add(layers.MatMul(), _masked_softmax(t, scores, bias, allowed), v)
     else:
         masked = None if allowed.all() else t.constant(allowed)
-        y = t.add(layers.Attention(scale=scale), q, k, v, masked)
+        y = t.add(layers.Attention(scale=how.scale), q, k, v, masked)
     if packed:
         y = t.reshape(t.transpose(y, (0, 2, 1, 3)), (samples, queries, -1))
     return [y, *present]
@@ -116,21 +117,11 @@ def _split_mask(t: Translation, mask: str, allowed: Array) -> tuple[str | None, 
     return t.constant(np.where(finite, values, 0), mask), allowed & finite
 
 
-def _attend_in_steps(
-    t: Translation, q: str, k: str, v: str, bias: str | None, allowed: Array,
-    scale: float | None, softcap: float,
-) -> str:  # fmt: skip
-    """For what our Attention lacks: a bias on the scores, or a cap."""
-    scale = t.shape(q)[-1] ** -0.5 if scale is None else scale
-    scores = t.scale(
-        t.add(layers.MatMul(), q, t.transpose(k, (0, 1, 3, 2))), scale / (softcap or 1)
-    )
-    if softcap:
-        scores = t.scale(t.add(layers.Tanh(), scores), softcap)
+def _masked_softmax(t: Translation, scores: str, bias: str | None, allowed: Array) -> str:
     if bias:
         scores = t.add(layers.Add(), scores, bias)
     alive = allowed.any(axis=-1, keepdims=True)  # a query with no key gives 0
     if not allowed.all():
         barred = t.constant(np.where(allowed | ~alive, 0, -math.inf), scores)
         scores = t.add(layers.Add(), scores, barred)
-    return t.add(layers.MatMul(), t.scale(t.add(layers.Softmax(), scores), alive), v)
+    return t.scale(t.add(layers.Softmax(), scores), alive)
