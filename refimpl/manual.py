@@ -10,6 +10,10 @@ from refimpl.core.description import Description, describe
 from refimpl.faults import FAULTS
 
 NOTICE = "<!-- Written by `make docs`. Change the code, and not this page. -->"
+_REMARKS = {
+    "backward": "The checker fails every one, and names the cause shown.",
+    "forward": "A gradient check need not notice these. A comparison with the right layer does.",
+}
 
 
 def pages() -> dict[str, str]:
@@ -55,24 +59,12 @@ def _faults() -> Iterator[str]:
     yield from (NOTICE, "", "# The catalogue of faults", "")
     yield "Each is one of our layers with one bug planted in it. Try one on its layer's page,"
     yield "with `refimpl check --fault NAME`, or with `refimpl.faults.FAULTS[NAME].example()`.\n"
-    for direction, remark in (
-        ("backward", "The checker fails every one, and names the cause shown."),
-        (
-            "forward",
-            "A gradient check need not notice these. A comparison with the right layer does.",
-        ),
-    ):
+    for direction, remark in _REMARKS.items():
         yield f"## Faults of the {direction} pass\n\n{remark}\n"
         yield "| Name | Layer | The bug | Cause | Shipped in |\n|---|---|---|---|---|"
         for fault in (each for each in FAULTS.values() if each.direction == direction):
-            cells = (
-                f"`{fault.name}`",
-                fault.layer.__name__,
-                fault.explanation,
-                fault.cause,
-                fault.origin,
-            )
-            yield f"| {' | '.join(cells)} |"
+            cells = fault.layer.__name__, fault.explanation, fault.cause, fault.origin
+            yield f"| `{fault.name}` | {' | '.join(cells)} |"
         yield ""
 
 

@@ -14,12 +14,13 @@ from refimpl.core import InputError
 from refimpl.core.files import write_whole
 from refimpl.course.catalogue import Exercise, exercises, find_exercise
 from refimpl.course.gradebook import Row, as_csv, as_json, mark_all
-from refimpl.course.handing_out import VISUALIZER, hand_out
+from refimpl.course.handouts import VISUALIZER, hand_out
 from refimpl.course.marks import printable
 from refimpl.course.running import Limits
 from refimpl.course.submissions import find_submissions
 
 tutorial = typer.Typer(no_args_is_help=True, help="Hand out the course, and mark its exercises.")
+_JOBS = min(os.cpu_count() or 1, 4)
 
 
 @tutorial.command()
@@ -30,9 +31,9 @@ def init(
     ] = VISUALIZER,
 ) -> None:
     """Write the notebooks and exercises. A file that is already there is never touched."""
-    handed = hand_out(folder, visualizer)
-    count = len(handed.written)
-    kept = f", and kept the {len(handed.kept)} that were there" * bool(handed.kept)
+    is_new = hand_out(folder, visualizer)
+    count = sum(is_new.values())
+    kept = f", and kept the {len(is_new) - count} that were there" * (count < len(is_new))
     print(f"Wrote {count} file{'s' * (count != 1)} in {folder}{kept}.")
     print(f"To begin: jupyter lab {shlex.quote(str(folder))}")
 
@@ -56,9 +57,7 @@ def grade(
     memory: Annotated[
         int, typer.Option(min=512, max=2**20, help="Megabytes for each exercise.")
     ] = Limits.megabytes,
-    jobs: Annotated[int, typer.Option(min=1, help="Exercises at a time.")] = min(
-        os.cpu_count() or 1, 4
-    ),
+    jobs: Annotated[int, typer.Option(min=1, help="Exercises at a time.")] = _JOBS,
 ) -> None:
     """Mark exercises. This RUNS the files, with your rights: it is no sandbox."""
     limits, chosen = Limits(seconds, memory), _choose(lesson or [], exercise or [])

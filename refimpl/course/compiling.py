@@ -22,9 +22,8 @@ def build(source: str | os.PathLike[str], folder: str | os.PathLike[str] | None 
     that it has seen. The default is among the system's temporary files.
     """
     source = Path(source).resolve()
-    language, variable, usual = (
-        ("C", "CC", "cc") if source.suffix == ".c" else ("C++", "CXX", "c++")
-    )
+    is_c = source.suffix == ".c"
+    language, variable, usual = ("C", "CC", "cc") if is_c else ("C++", "CXX", "c++")
     compiler = shlex.split(os.environ.get(variable, "")) or [usual]
     if not shutil.which(compiler[0]):
         raise NoCompilerError(
@@ -33,10 +32,8 @@ def build(source: str | os.PathLike[str], folder: str | os.PathLike[str] | None 
         )
     library = Path(tempfile.mkdtemp(prefix="refimpl-", dir=folder), f"lib{source.stem}.so")
     flags = ["-O2", "-shared", "-fPIC", "-I", str(include_dir()), "-o", str(library.resolve())]
-    done = subprocess.run(
-        [*compiler, *flags, f"./{source.name}", "-lm"],
-        cwd=source.parent, capture_output=True, text=True, errors="replace", check=False,
-    )  # fmt: skip
+    command = [*compiler, *flags, f"./{source.name}", "-lm"]
+    done = subprocess.run(command, cwd=source.parent, capture_output=True, errors="replace")
     if done.returncode:
         complaints = "\n".join(done.stderr.splitlines()[:12])
         raise DefinitionError(f"{source.name} does not compile:\n{complaints}")

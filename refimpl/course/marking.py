@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 
 import refimpl
-from refimpl.core import Array, Case, Layer
+from refimpl.core import Array, Case, Layer, Slot
 from refimpl.core.definition.options import options_of
 from refimpl.core.errors import GradientShapeError
 
+from .calls import Calls, growing_line, recording
 from .catalogue import Exercise
 from .marks import Mark, Picture
 from .scope import Scope
 from .threads import launch
-from .watching import Seen, growing_line, watching
 
 _MOST_ELEMENTS = 200  # of a case of the kit, since a student's loops are interpreted
 _ROUGHLY = 1e-4  # for a first look. The checker and the kit then look closely
@@ -60,10 +60,10 @@ class Marker:
 
     def _run(self, case: Case) -> tuple[Sequence[Array], Sequence[Array | None]]:
         """The student's outputs and gradients, if they are the student's own."""
-        with watching() as forward:
+        with recording() as forward:
             run = self.theirs(case.layer).forward(*case.inputs)
         self._refuse_borrowing(forward)
-        with watching() as backward:
+        with recording() as backward:
             try:
                 gradients = run.backward(*case.grad_outputs)
             except GradientShapeError as error:
@@ -71,13 +71,13 @@ class Marker:
         self._refuse_borrowing(backward)
         if self.rules:
             passes = run.layer.forward_loops, run.layer.forward_vectorized
-            if any(backward.calls[each.__code__] > 1 for each in passes if each is not None):
+            if any(backward.functions[each.__code__] > 1 for each in passes if each is not None):
                 raise Wrong("Backward runs forward more than once. Derive the gradient instead.")
-            if self.exercise.launches and not backward.calls[launch.__code__]:
+            if self.exercise.launches and not backward.functions[launch.__code__]:
                 raise Wrong("Backward must do its work in threads, through launch.")
         return run.outputs, gradients
 
-    def _refuse_borrowing(self, seen: Seen) -> None:
+    def _refuse_borrowing(self, seen: Calls) -> None:
         if self.rules and seen.borrowed:
             raise Wrong(
                 f"Your layer runs the library's own {seen.borrowed}. "
@@ -90,28 +90,30 @@ class Marker:
         right = (*ours.outputs, *ours.backward(*case.grad_outputs))
         if len(outputs) != len(ours.outputs):
             raise Wrong(f"The outputs must be {', '.join(case.layer.outputs)}, as in the handout.")
-        for name, got, value in zip(_names(case), (*outputs, *gradients), right, strict=True):
+        slots = case.slots.outputs + case.slots.grad_inputs
+        for slot, got, value in zip(slots, (*outputs, *gradients), right, strict=True):
             if value is None:
                 continue
             if got is None or got.shape != value.shape:
                 found = "is None" if got is None else f"has shape {got.shape}"
-                raise Wrong(f"{self._setting(case)}, {name} {found}, and not shape {value.shape}.")
+                fault = f"{slot.label} {found}, and not shape {value.shape}"
+                raise Wrong(f"{self._setting(case)}, {fault}.")
             wrong = ~(np.abs(got - value) <= _ROUGHLY * (1 + np.abs(value).max(initial=0)))
             if wrong.any():
-                raise self._explain(case, Picture.of(name, got, value, wrong), preface)
+                raise self._explain(case, slot, Picture.of(slot.label, got, value, wrong), preface)
 
-    def _explain(self, case: Case, picture: Picture, preface: str = "") -> Wrong:
-        count, size = sum(picture.wrong), len(picture.wrong)
+    def _explain(self, case: Case, slot: Slot, picture: Picture, preface: str) -> Wrong:
+        count, size = picture.wrong.sum(), picture.wrong.size
         where = f" in {count} of its {size} cells" * (size > 1)
-        message = f"{preface}{self._setting(case)}, {picture.title} is wrong{where}."
-        if picture.title in case.layer.outputs:
+        message = f"{preface}{self._setting(case)}, {slot.label} is wrong{where}."
+        if slot.direction == "forward":
             advice = "This is the forward pass, which a gradient check cannot judge."
             if self.exercise.kind == "backward":
                 advice = "The forward pass was right as it came, so undo your changes to it."
             return Wrong(message, advice, picture)
         report = self._check(case)
         for each in report.gradients:
-            if each.verdict == "fail" and f"d{each.name}" == picture.title:
+            if each.verdict == "fail" and each.index == slot.position:
                 return Wrong("\n".join([message, *each.lines()[1:]]), "", picture)
         advice = "Where several slopes are valid, follow the rule at the top of the file."
         return Wrong(message, advice * (report.verdict == "pass"), picture)
@@ -126,24 +128,23 @@ class Marker:
         return refimpl.check_layer(layer, case.inputs, grad_outputs=case.grad_outputs)
 
     def _check_gradients(self, case: Case) -> None:
-        report = self._check(case)
-        for each in report.gradients:
+        for each in self._check(case).gradients:
             if each.verdict == "fail":
-                maps, picture = each.maps, None
+                label, maps, picture = case.slots.grad_inputs[each.index].label, each.maps, None
                 if maps and maps.wrong.any():
-                    picture = Picture.of(f"d{each.name}", maps.analytic, maps.numeric, maps.wrong)
+                    picture = Picture.of(label, maps.analytic, maps.numeric, maps.wrong)
                 message = f"{self._setting(case)}, it is close, but not right.\n"
                 raise Wrong(message + "\n".join(each.lines()), "", picture)
 
     def _ask_for_each_gradient(self, case: Case) -> None:
         run = self.theirs(case.layer).forward(*case.inputs)
         together = run.backward(*case.grad_outputs)
-        for i, name in enumerate(_names(case)[len(case.layer.outputs) :]):
+        for i, slot in enumerate(case.slots.grad_inputs):
             flags = [j == i for j in range(len(together))]
             alone: Array = run.backward(*case.grad_outputs, propagate_down=flags)[i]
             if (whole := together[i]) is not None and not np.allclose(alone, whole):
                 raise Wrong(
-                    f"{name} changes when backward is called again, and asked for it alone.",
+                    f"{slot.label} changes when backward is called again, and asked for it alone.",
                     "Backward must keep no state, and each gradient has its own flag.",
                 )
 
@@ -161,11 +162,11 @@ class Marker:
                     f"    {linecache.getline(*line).strip()}"
                 )
 
-    def _count_lines(self, case: Case) -> Seen:
+    def _count_lines(self, case: Case) -> Calls:
         """Of the passes that the handout has a vectorized form for."""
         layer = self.theirs(case.layer)
         run = layer.forward(*case.inputs)
-        with watching(lines=True) as seen:
+        with recording(lines=True) as seen:
             if self.scope.handout.forward_vectorized:
                 layer.forward(*case.inputs)
             run.backward(*case.grad_outputs)
@@ -193,19 +194,13 @@ class Marker:
             preface += "".join(f"{line}\n" for line in _values(case))
             self._compare(case, preface)
             for each in failure.comparisons:
-                if each.wrong.any():
-                    name = each.title.replace("gradient of ", "d").removeprefix("output ")
-                    picture = Picture.of(name, each.got, each.target.value, each.wrong)
-                    raise self._explain(case, picture, preface)
+                if each.wrong.any() and (slot := case.slots.find(each.name)):
+                    picture = Picture.of(slot.label, each.got, each.target.value, each.wrong)
+                    raise self._explain(case, slot, picture, preface)
             raise Wrong(failure.message)
         if not report.passed:
             raise Wrong(report.summary)
         return sum(each.status == "pass" for each in report.outcomes)
-
-
-def _names(case: Case) -> list[str]:
-    """Of the outputs, and then of the gradients."""
-    return [slot.label for slot in case.slots.outputs + case.slots.grad_inputs]
 
 
 def _values(case: Case) -> list[str]:

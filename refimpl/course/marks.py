@@ -10,7 +10,7 @@ import numpy as np
 from refimpl.core import Array
 from refimpl.figures import heatmap
 from refimpl.figures.checks import WRONG
-from refimpl.figures.heatmaps import Spec
+from refimpl.figures.heatmaps import Spec, largest
 
 from .panels import side_by_side
 
@@ -20,40 +20,37 @@ _MOST_ROWS, _MOST_COLUMNS = 6, 5  # of a picture in text
 _WIDTH = 96
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Picture:
-    """One of the student's results beside the right one. The arrays are flat."""
+    """One of the student's results beside the right one."""
 
     title: str
-    shape: list[int]
-    yours: list[float]
-    right: list[float]
-    wrong: list[bool]
+    yours: Array
+    right: Array
+    wrong: Array
 
     @classmethod
     def of(cls, title: str, yours: Array, right: Array, wrong: Array) -> "Picture":
-        return cls(title, list(right.shape), *(np.ravel(a).tolist() for a in (yours, right, wrong)))
+        yours, right = np.array([yours, right], float) + 0.0  # so that -0 is 0
+        return cls(title, yours, right, np.array(wrong))
 
     def figure(self) -> Spec:
-        yours, right, wrong = (np.reshape(a, self.shape) for a in self._arrays)
-        both = np.abs([yours, right])
-        limit = float(both[np.isfinite(both)].max(initial=0))
+        yours, right, wrong = self.yours, self.right, self.wrong
+        limit = largest(yours, right)
         error = np.where(wrong, np.abs(yours - right), 0)  # and not the noise of rounding
         marks = np.where(wrong & np.isfinite(error), WRONG, "")
-        return side_by_side(
-            {
-                f"your {self.title}": heatmap(yours, limit=limit),
-                "what it should be": heatmap(right, limit=limit),
-                f"the error, with {WRONG} on wrong cells": heatmap(
-                    error, signed=False, marks=marks
-                ),
-            }
-        )
+        panels = {
+            f"your {self.title}": heatmap(yours, limit),
+            "what it should be": heatmap(right, limit),
+            f"the error, with {WRONG} on wrong cells": heatmap(error, signed=False, marks=marks),
+        }
+        return side_by_side(panels)
 
     def rows(self) -> Iterator[str]:
         """As text: the rows of the last axis, from a little before the first wrong cell."""
-        width = self.shape[-1] if self.shape else 1
-        yours, right, wrong = (np.reshape(a, (-1, width)) for a in self._arrays)
+        width = self.wrong.shape[-1] if self.wrong.ndim else 1
+        arrays = self.yours, self.right, self.wrong
+        yours, right, wrong = (np.reshape(a, (-1, width)) for a in arrays)
         row, column = np.argwhere(wrong)[0]
         top = max(min(row - 1, len(wrong) - _MOST_ROWS), 0)
         left = max(min(column - 1, width - _MOST_COLUMNS), 0)
@@ -64,12 +61,7 @@ class Picture:
             marked = "".join(f"{yours[i, j]:8.3g}{'*' if wrong[i, j] else ' '}" for j in columns)
             yield f"{marked:{span}} |" + "".join(f"{right[i, j]:9.3g}" for j in columns)
         if len(wrong) > _MOST_ROWS or width > _MOST_COLUMNS:
-            yield f"(part of an array of shape {tuple(self.shape)})"
-
-    @property
-    def _arrays(self) -> tuple[Array, ...]:
-        yours, right = np.array([self.yours, self.right], float) + 0.0  # so that -0 is 0
-        return yours, right, np.array(self.wrong, bool)
+            yield f"(part of an array of shape {self.wrong.shape})"
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,14 @@ _GAP = 0.06  # between panels, as a share of the width
 _WIDTH = 800  # pixels of a typical notebook
 _COLOURS = ("#2166ac", "#b2182b", "#0b7a6b", "#7a3fb0", "#c2570c", "#555b66")
 _DASHES = ("solid", "dash", "dot", "dashdot")
+# White under the dark ink, whatever the notebook's theme.
+_LAYOUT: Spec = {"font": FONT, "paper_bgcolor": "white", "plot_bgcolor": "white"}
 
 
 def side_by_side(panels: Mapping[str, Spec]) -> Spec:
     """One figure of several heatmaps, each under its title."""
     share, data, titles, heights = 1 / max(len(panels), 2), [], [], []
-    layout = _layout() | {"showlegend": False}
+    layout = _LAYOUT | {"showlegend": False}
     for i, (title, panel) in enumerate(panels.items()):
         x, y = (f"{axis}{i + 1 if i else ''}" for axis in "xy")
         left, right = i * share, (i + 1) * share - _GAP
@@ -37,10 +39,8 @@ def side_by_side(panels: Mapping[str, Spec]) -> Spec:
         heights.append(rows * min((right - left) * _WIDTH / columns, 44))
     height = int(np.clip(max(heights), 90, 330))
     margin = {"l": 4, "r": 16, "t": 32, "b": 12}
-    return {
-        "data": data,
-        "layout": layout | {"annotations": titles, "height": height + 44, "margin": margin},
-    }
+    layout |= {"annotations": titles, "height": height + 44, "margin": margin}
+    return {"data": data, "layout": layout}
 
 
 def with_slider(label: str, figures: Mapping[str, Spec]) -> Spec:
@@ -80,7 +80,7 @@ def curves(x: Array, lines: Mapping[str, Array], across: str, up: str, log: str)
         }
         for (name, y), colour, dash in zip(lines.items(), cycle(_COLOURS), cycle(_DASHES))
     ]
-    layout = _layout() | {"height": 340, "showlegend": True}
+    layout = _LAYOUT | {"height": 340, "showlegend": True}
     for axis, title in (("x", across), ("y", up)):
         layout[f"{axis}axis"] = {
             "title": {"text": title, "standoff": 10},
@@ -90,11 +90,6 @@ def curves(x: Array, lines: Mapping[str, Array], across: str, up: str, log: str)
             "automargin": True,
         }
     return {"data": data, "layout": layout | {"margin": {"l": 60, "r": 10, "t": 24, "b": 48}}}
-
-
-def _layout() -> Spec:
-    """White under the dark ink, whatever the notebook's theme."""
-    return {"font": FONT, "paper_bgcolor": "white", "plot_bgcolor": "white"}
 
 
 def _own_layout(figure: Spec) -> Spec:

@@ -1,6 +1,6 @@
 """Plotly figures of plain arrays, shared by notebooks, reports and the web app."""
 
-from .checks import check_figure, check_maps, step_curve
+from .checks import check_figure
 from .heatmaps import heatmap
 
-__all__ = ["check_figure", "check_maps", "heatmap", "step_curve"]
+__all__ = ["check_figure", "heatmap"]

@@ -8,8 +8,8 @@ import numpy as np
 
 from refimpl.core import Array
 
-from .curves import decades
-from .heatmaps import FONT, INK, Spec, blank_layout, heatmap
+from .curves import step_curve
+from .heatmaps import FONT, Spec, heatmap, largest
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -39,59 +39,23 @@ class Curve(Protocol):
     def errors(self) -> tuple[float, ...]: ...
 
 
-def check_maps(maps: Maps) -> dict[str, Spec]:
+def _heatmaps(maps: Maps) -> list[Spec]:
     """The analytic and numeric maps on one scale, and their difference.
 
     The difference is drawn on a scale of at least the error bars, so that a pass looks pale.
     """
-    both = np.abs(np.stack([maps.analytic, maps.numeric]))
-    limit = float(both[np.isfinite(both)].max(initial=0))
+    limit = largest(maps.analytic, maps.numeric)
     unknown = np.isnan(maps.numeric)
     excused = maps.kinks & ~maps.wrong
     with np.errstate(invalid="ignore"):
         error = np.abs(maps.analytic - maps.numeric)
     sizes = np.fmax(error, maps.error_bar)[~excused & np.isfinite(error)]
     marks = np.where(maps.wrong & np.isfinite(error), WRONG, np.where(excused, KINK, ""))
-    return {
-        "analytic": heatmap(maps.analytic, limit=limit),
-        "numeric": heatmap(maps.numeric, limit=limit, blank=unknown),
-        "error": heatmap(
-            error,
-            limit=float(sizes.max(initial=0)),
-            signed=False,
-            marks=marks,
-            blank=unknown | excused,
-        ),
-    }
-
-
-def step_curve(curve: Curve) -> Spec:
-    """Error against step, on log scales. Rounding lifts the left end, and curvature the right."""
-    errors = [error if 0 < error < np.inf else None for error in curve.errors]
-    axis = {"type": "log", "exponentformat": "power", "gridcolor": "#e4e4e0", "fixedrange": True}
-    axis |= {"nticks": 4, "tickangle": 0, "tickfont": {"size": 10}, "automargin": True}
-    known = [error for error in errors if error is not None]
-    layout = blank_layout() | {
-        "xaxis": axis | {"title": {"text": "step", "standoff": 4}},
-        "yaxis": axis | {"title": {"text": "error", "standoff": 4}, "range": decades(known)},
-    }
-    if not known:
-        note = {
-            "text": "no error at any step",
-            "showarrow": False,
-            "xref": "x domain",
-            "yref": "y domain",
-        }
-        layout["annotations"] = [note | {"x": 0.5, "y": 0.5}]
-    trace = {
-        "type": "scatter",
-        "mode": "lines+markers",
-        "x": list(curve.steps),
-        "y": errors,
-        "line": {"color": INK, "width": 1.5},
-        "hovertemplate": "step %{x:.1e}: error %{y:.1e}<extra></extra>",
-    }
-    return {"data": [trace], "layout": layout}
+    return [
+        heatmap(maps.analytic, limit),
+        heatmap(maps.numeric, limit, blank=unknown),
+        heatmap(error, largest(sizes), signed=False, marks=marks, blank=unknown | excused),
+    ]
 
 
 def check_figure(rows: Sequence[tuple[str, Maps, Curve | None]]) -> "Figure":
@@ -101,23 +65,17 @@ def check_figure(rows: Sequence[tuple[str, Maps, Curve | None]]) -> "Figure":
 
     if not rows:
         return Figure()
-    titles = [
-        title
-        for _, _, curve in rows
-        for title in (
-            "backward",
-            "finite differences",
-            "error",
-            f"error at {list(curve.index)}" if curve else " ",
-        )
-    ]
+    titles = []
+    for _, _, curve in rows:
+        at = f"error at {list(curve.index)}" if curve else " "
+        titles += ["backward", "finite differences", "error", at]
     height = 330 * len(rows) + 20
     figure = make_subplots(
         len(rows), 4, subplot_titles=titles, horizontal_spacing=0.07, vertical_spacing=130 / height
     )
     figure.update_annotations(font_size=12)
     for row, (heading, maps, curve) in enumerate(rows, start=1):
-        panels = [*check_maps(maps).values(), *([step_curve(curve)] if curve else [])]
+        panels = _heatmaps(maps) + ([step_curve(curve.steps, curve.errors)] if curve else [])
         for column, panel in enumerate(panels, start=1):
             x, y = figure.get_subplot(row, column)
             x.update(panel["layout"]["xaxis"])
@@ -129,11 +87,10 @@ def check_figure(rows: Sequence[tuple[str, Maps, Curve | None]]) -> "Figure":
                     place = {"x": x.domain[1], "y": y.domain[0], "len": y.domain[1] - y.domain[0]}
                     trace["colorbar"] |= place | {"yanchor": "bottom"}
                 figure.add_trace(trace, row, column)
-        figure.add_annotation(
-            text=f"<b>{html.escape(heading, quote=False)}</b>", showarrow=False,
-            xref="paper", x=0, xanchor="left",
-            yref="paper", y=y.domain[1], yanchor="bottom", yshift=28,
-        )  # fmt: skip
+        text = f"<b>{html.escape(heading, quote=False)}</b>"
+        left = {"xref": "paper", "x": 0, "xanchor": "left"}
+        above = {"yref": "paper", "y": y.domain[1], "yanchor": "bottom", "yshift": 28}
+        figure.add_annotation(text=text, showarrow=False, **left, **above)
     margin = {"l": 10, "r": 10, "t": 60, "b": 40}
     return figure.update_layout(
         template="none", height=height, margin=margin, font=FONT, showlegend=False

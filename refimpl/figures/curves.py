@@ -1,6 +1,6 @@
 """Curves: a function with its tangent and secant, error against step, and an activation."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from .heatmaps import INK, Spec, blank_layout
 
 FORWARD, BACKWARD, SECANT = "#0b7a6b", "#7a3fb0", "#c2570c"
 _PRECISIONS = {"float32": ("#b2182b", "square"), "float64": ("#2166ac", "circle")}
+_LOG: Spec = {"type": "log", "exponentformat": "power", "nticks": 7, "tickangle": 0}
 
 
 def tangent_figure(positions: Array, curve: Array, x: float, slope: float, name: str) -> Spec:
@@ -41,14 +42,23 @@ def error_figure(steps: Array, errors: Mapping[str, Array]) -> Spec:
         # A logarithmic axis has no 0, so an exact result lies on the floor.
         trace = _line(precision, steps, np.maximum(error, 1e-17), colour, width=1.5)
         traces.append(trace | {"mode": "lines+markers", "marker": {"symbol": symbol, "size": 5}})
-    log = {"type": "log", "exponentformat": "power", "nticks": 7, "tickangle": 0}
     known: list[float] = [error for trace in traces for error in trace["y"] if error is not None]
-    low, high = decades(known)
+    low, high = _decades(known)
     whole_decades = {"range": [low, high], "dtick": max(round((high - low) / 6), 1)}
-    return _chart(traces, _axis("step h") | log, _axis("error") | log | whole_decades)
+    return _chart(traces, _axis("step h") | _LOG, _axis("error") | _LOG | whole_decades)
 
 
-def decades(errors: list[float]) -> list[float]:
+def step_curve(steps: Sequence[float], errors: Sequence[float]) -> Spec:
+    """A small `error_figure` of one curve, with a gap where a result is exact."""
+    trace = _line("", steps, [error or np.nan for error in errors], INK, width=1.5)
+    trace |= {"mode": "lines+markers", "marker": {}}
+    trace["hovertemplate"] = "step %{x:.1e}: error %{y:.1e}<extra></extra>"
+    log = _LOG | {"nticks": 4, "tickfont": {"size": 10}}
+    known = [error for error in trace["y"] if error is not None]
+    return _chart([trace], _axis("step") | log, _axis("error") | log | {"range": _decades(known)})
+
+
+def _decades(errors: list[float]) -> list[float]:
     """A logarithmic range of three decades at least, or a flat line's last digits would fill it."""
     low, high = np.log10([min(errors, default=1e-16), max(errors, default=1e-16)]).tolist()
     spare = max(3 - (high - low), 1) / 2
@@ -58,11 +68,8 @@ def decades(errors: list[float]) -> list[float]:
 def activation_figure(positions: Array, curve: Array, x: Array, y: Array, forward: bool) -> Spec:
     """An activation, or else its slope, with a dot for each of the cells (x, y)."""
     colour = FORWARD if forward else BACKWARD
-    dots = {
-        "size": 9 if x.size < 100 else 4,
-        "color": "white",
-        "line": {"color": INK, "width": 1.5},
-    }
+    ring = {"color": INK, "width": 1.5}
+    dots = {"size": 9 if x.size < 100 else 4, "color": "white", "line": ring}
     traces = [
         _line("the function" if forward else "its slope", positions, curve, colour, width=4),
         _line("the cells of x", x, y, INK) | {"mode": "markers", "marker": dots},
@@ -71,11 +78,9 @@ def activation_figure(positions: Array, curve: Array, x: Array, y: Array, forwar
 
 
 def _line(name: str, x: Array, y: Array, colour: str, **style: object) -> Spec:
-    return {
-        "type": "scatter", "mode": "lines", "name": name, "x": _listed(x), "y": _listed(y),
-        "line": {"color": colour, "width": 2, **style}, "marker": {"color": colour, "size": 8},
-        "hovertemplate": "%{x:.4~g}, %{y:.4~g}<extra></extra>",
-    }  # fmt: skip
+    trace = {"type": "scatter", "mode": "lines", "name": name, "x": _listed(x), "y": _listed(y)}
+    paint = {"line": {"color": colour, "width": 2, **style}, "marker": {"color": colour, "size": 8}}
+    return trace | paint | {"hovertemplate": "%{x:.4~g}, %{y:.4~g}<extra></extra>"}
 
 
 def _listed(array: Array) -> list[float | None]:
@@ -84,10 +89,8 @@ def _listed(array: Array) -> list[float | None]:
 
 
 def _axis(title: str) -> Spec:
-    return {
-        "title": {"text": title, "standoff": 4}, "gridcolor": "#ebebe7", "zerolinecolor": "#c9cbc6",
-        "fixedrange": True, "automargin": True,
-    }  # fmt: skip
+    grid = {"gridcolor": "#ebebe7", "zerolinecolor": "#c9cbc6"}
+    return grid | {"title": {"text": title, "standoff": 4}, "fixedrange": True, "automargin": True}
 
 
 def _chart(traces: list[Spec], across: Spec, up: Spec) -> Spec:

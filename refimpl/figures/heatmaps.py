@@ -21,13 +21,12 @@ _MOST_CHARACTERS = 48  # in a row of numbers
 
 
 def heatmap(
-    array: Array, *, limit: float | None = None, signed: bool = True,
-    marks: Array | None = None, blank: Array | None = None, peaks: bool = False,
-) -> Spec:  # fmt: skip
+    array: Array, limit: float = 0, signed: bool = True, marks: Array = None, blank: Array = None
+) -> Spec:
     """A figure with the planes of `array` side by side, on a scale that reaches `limit`.
 
     `marks` holds a symbol, or "", for each element, and `blank` the elements that have no value.
-    NaN and the infinities are written out. `peaks` rings the largest value of each plane.
+    NaN and the infinities are written out.
     """
     array = np.asarray(array)
     mosaic = Mosaic.of(array.shape)
@@ -36,7 +35,9 @@ def heatmap(
     if blank is not None:
         shown &= ~mosaic.arrange(blank, True)
     finite = shown & np.isfinite(values)
-    limit = limit or float(np.abs(values[finite]).max(initial=0)) or 1.0
+    limit = limit or largest(values[shown]) or 1.0
+    ticks = [-limit, 0, limit] if signed else [0, limit]
+    bar = {"thickness": 8, "outlinewidth": 0, "xpad": 4, "ypad": 8, "tickfont": {"size": 10}}
 
     trace: Spec = {
         "type": "heatmap",
@@ -47,20 +48,14 @@ def heatmap(
         "customdata": mosaic.labels(),
         "hovertemplate": "%{customdata} %{z:.8~g}<extra></extra>",
         "hoverongaps": False,
-        "colorbar": {
-            "thickness": 8, "outlinewidth": 0, "xpad": 4, "ypad": 8, "tickfont": {"size": 10},
-            "tickvals": [-limit, 0, limit] if signed else [0, limit],
-            "ticktext": [f"{tick:.2g}" for tick in ([-limit, 0, limit] if signed else [0, limit])],
-        },
-    }  # fmt: skip
+        "colorbar": bar | {"tickvals": ticks, "ticktext": [f"{tick:.2g}" for tick in ticks]},
+    }
     height, width = values.shape
     symbols = np.full(values.shape, "") if marks is None else mosaic.arrange(marks, "")
     symbols = np.where(shown & ~finite, values.astype(str), symbols)
     if max(width, height) <= _MOST_WITH_NUMBERS:
         digits = 3 if width <= 6 else 2
-        numbers = np.vectorize(lambda value: _short(value, digits), otypes=[str])(
-            np.where(finite, values, 0)
-        )
+        numbers = np.vectorize(_short, otypes=[str])(np.where(finite, values, 0), digits)
         numbers = np.where(finite & (symbols == ""), numbers, "")
         trace |= {"xgap": 1, "ygap": 1}
         if width * np.char.str_len(numbers).max() <= _MOST_CHARACTERS:
@@ -71,24 +66,23 @@ def heatmap(
         dark = (finite & (np.abs(values) > 0.6 * limit))[marked]
         size = int(np.clip(200 / max(width, height), 6, 14))
         font = {"size": size, "color": np.where(dark, "white", INK).tolist()}
-        traces.append(_overlay(marked, "text", text=symbols[marked].tolist(), textfont=font))
-    if peaks and array.ndim >= 2 and array.size:
-        highest = array == np.fmax.reduce(array, axis=(-2, -1), keepdims=True)
-        ring = {
-            "symbol": "circle-open",
-            "size": 260 / max(width, height, 9),
-            "color": INK,
-            "line": {"width": 2},
-        }
-        traces.append(_overlay(mosaic.arrange(highest, False), "markers", marker=ring))
+        rows, columns = np.nonzero(marked)
+        text = {"x": columns.tolist(), "y": rows.tolist(), "text": symbols[marked].tolist()}
+        style = {"type": "scatter", "mode": "text", "hoverinfo": "skip", "textfont": font}
+        traces.append(text | style)
 
     hidden = {"visible": False, "fixedrange": True, "constrain": "domain"}
     layout = blank_layout() | {
         "xaxis": hidden | {"range": _span(width)},
         "yaxis": hidden | {"range": _span(height)[::-1], "scaleanchor": "x"},
-        "meta": {"partial": mosaic.partial, "aspect": max(width, 4) / max(height, 4)},
     }
     return {"data": traces, "layout": layout}
+
+
+def largest(*arrays: Array) -> float:
+    """The greatest finite size in any of them, so that they can share a scale."""
+    sizes = np.abs(arrays)
+    return float(sizes[np.isfinite(sizes)].max(initial=0))
 
 
 def blank_layout() -> Spec:
@@ -106,12 +100,6 @@ def _span(cells: int) -> list[float]:
     """Room for at least four squares, so that a lone number is not drawn huge."""
     spare = max(4 - cells, 0) / 2
     return [-0.5 - spare, cells - 0.5 + spare]
-
-
-def _overlay(where: Array, mode: str, **style: object) -> Spec:
-    rows, columns = np.nonzero(where)
-    place = {"x": columns.tolist(), "y": rows.tolist()}
-    return {"type": "scatter", "mode": mode, "hoverinfo": "skip", **place, **style}
 
 
 def _short(value: float, digits: int) -> str:

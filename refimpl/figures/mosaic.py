@@ -34,10 +34,8 @@ class Mosaic:
         )
         if index.ndim == 1:  # wrapped like text
             width = len(index) if len(index) <= _LONGEST_LINE else math.isqrt(2 * len(index))
-            return cls(
-                np.pad(index, (0, -len(index) % width), constant_values=-1).reshape(-1, width),
-                shape,
-            )
+            padded = np.pad(index, (0, -len(index) % width), constant_values=-1)
+            return cls(padded.reshape(-1, width), shape)
 
         height, width = index.shape[-2:]
         planes = index.reshape(-1, height, width)
@@ -56,10 +54,6 @@ class Mosaic:
             top, left = p // across * (height + 1), p % across * (width + 1)
             cells[top : top + height, left : left + width] = plane
         return cls(cells, shape)
-
-    @property
-    def partial(self) -> bool:
-        return bool((self.cells >= 0).sum() < math.prod(self.shape))
 
     def arrange(self, array: Array, gap: float | str) -> Array:
         """The array's values in their squares."""

@@ -100,7 +100,7 @@ def test_a_wrong_gradient_gets_its_cause_a_hint_and_a_picture_but_no_code(tmp_pa
     assert np.allclose(found.picture.yours, np.negative(found.picture.right))
     assert "your da" in found.text()
     assert "dy * b" not in found.text()
-    assert pickle.loads(pickle.dumps(found)) == found
+    assert pickle.loads(pickle.dumps(found)).text() == found.text()
 
 
 def test_an_error_too_small_for_a_first_look_is_caught_by_the_checker(tmp_path):

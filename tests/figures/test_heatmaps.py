@@ -42,13 +42,8 @@ def test_numbers_show_only_while_they_fit():
     assert "text" not in heatmap(np.ones((28, 28)))["data"][0]
 
 
-def test_a_large_array_is_shown_in_part_and_says_so():
+def test_a_large_array_is_shown_in_part():
     array = np.arange(64 * 64 * 64.0).reshape(64, 64, 64)
     figure = heatmap(array)
-    assert figure["layout"]["meta"]["partial"]
+    assert 0 < len(plotted(figure)) < array.size
     assert all(array[index] == value for index, value in plotted(figure).items())
-
-
-def test_the_peak_of_each_plane_is_ringed():
-    rings = heatmap(np.array([[0.0, 1], [5, 2]]), peaks=True)["data"][-1]
-    assert (rings["x"], rings["y"]) == ([0], [1])

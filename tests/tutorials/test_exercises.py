@@ -42,7 +42,7 @@ def test_a_handout_fails_with_a_hint(name, tmp_path):
     assert found.points == 0
     assert exercise.hint in found.hint
     assert (found.status == "blank") == (exercise.kind != "bug")
-    assert found.status != "fail" or any(found.picture.wrong)
+    assert found.status != "fail" or found.picture.wrong.any()
 
 
 @pytest.mark.parametrize("name", BUGS)

@@ -15,7 +15,7 @@ from fastapi.testclient import TestClient
 from nbclient import NotebookClient
 
 from refimpl.course.catalogue import SOURCES, exercises
-from refimpl.course.handing_out import VISUALIZER, as_notebook, hand_out
+from refimpl.course.handouts import VISUALIZER, as_notebook, hand_out
 from webapp import create_app
 
 ROOT = Path(__file__).parents[2]

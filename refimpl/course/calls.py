@@ -1,4 +1,4 @@
-"""Watching a student's layer run: whose code does the work, and how often each line runs.
+"""Recording a student's layer as it runs: whose code does the work, and how often each line runs.
 
 It reads what runs and not the text of the file, so an alias or a subclass changes nothing.
 """
@@ -32,34 +32,34 @@ Line = tuple[str, int]
 
 
 @dataclass
-class Seen:
-    calls: Counter[CodeType] = field(default_factory=Counter)
+class Calls:
+    functions: Counter[CodeType] = field(default_factory=Counter)
     lines: Counter[Line] = field(default_factory=Counter)  # of the student's own files
 
     @property
     def borrowed(self) -> str | None:
         """A function of the library's that did some of the work, if any did."""
-        for code in self.calls:
+        for code in self.functions:
             if code.co_filename.startswith(_ANSWERS):
                 return f"{code.co_name} in {'/'.join(Path(code.co_filename).parts[-2:])}"
         return None
 
     @property
     def own(self) -> list[CodeType]:
-        return [code for code in self.calls if _is_own(code)]
+        return [code for code in self.functions if _is_own(code)]
 
 
 @contextmanager
-def watching(lines: bool = False) -> Iterator[Seen]:
+def recording(lines: bool = False) -> Iterator[Calls]:
     """Count the calls of Python functions in the block, and with `lines` the student's lines."""
-    seen = Seen()
+    seen = Calls()
 
     def on_line(frame: FrameType, event: str, _: object) -> Any:
         seen.lines[frame.f_code.co_filename, frame.f_lineno] += event == "line"
         return on_line
 
     def on_call(frame: FrameType, event: str, _: object) -> Any:
-        seen.calls[frame.f_code] += 1
+        seen.functions[frame.f_code] += 1
         return on_line if lines and _is_own(frame.f_code) else None
 
     before = sys.gettrace(), threading.gettrace()
@@ -72,7 +72,7 @@ def watching(lines: bool = False) -> Iterator[Seen]:
         threading.settrace(before[1])
 
 
-def growing_line(small: Seen, large: Seen) -> Line | None:
+def growing_line(small: Calls, large: Calls) -> Line | None:
     """The first line that runs far more often on larger arrays: a loop over their cells."""
     grown = (line for line, n in small.lines.items() if n and large.lines[line] >= 1.5 * n + 2)
     return next(grown, None)

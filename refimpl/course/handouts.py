@@ -2,7 +2,6 @@
 
 import json
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 from refimpl.core import InputError
@@ -16,14 +15,8 @@ _CODE = re.compile(r"^```python\n(.*?)\n```$", re.M | re.S)
 _ADDRESS = re.compile(r"https?://[\w.:\[\]-]+(/[\w./~-]*)?")
 
 
-@dataclass(frozen=True)
-class Handed:
-    written: list[Path]
-    kept: list[Path]  # they were there already
-
-
-def hand_out(folder: Path, visualizer: str = VISUALIZER) -> Handed:
-    """Write whichever files of the course the folder lacks."""
+def hand_out(folder: Path, visualizer: str = VISUALIZER) -> dict[Path, bool]:
+    """Write whichever files of the course the folder lacks, and say of each whether it is new."""
     if not _ADDRESS.fullmatch(visualizer):
         raise InputError(
             f"the visualizer's address must look like {VISUALIZER}, but is {visualizer!r}."
@@ -33,15 +26,14 @@ def hand_out(folder: Path, visualizer: str = VISUALIZER) -> Handed:
         files[f"{lesson.stem}.ipynb"] = as_notebook(lesson.read_text(encoding="utf-8"))
     files |= {f"exercises/{each.file_name}": each.handout for each in exercises().values()}
 
-    handed = Handed([], [])
+    is_new = {}
     for name, text in files.items():
         path = folder / name
         try:
-            is_new = _write_new(path, text.replace(VISUALIZER, visualizer.rstrip("/")))
+            is_new[path] = _write_new(path, text.replace(VISUALIZER, visualizer.rstrip("/")))
         except OSError as error:
             raise InputError(f"{path}: cannot be written: {error.strerror}.") from error
-        (handed.written if is_new else handed.kept).append(path)
-    return handed
+    return is_new
 
 
 def as_notebook(markdown: str) -> str:
@@ -53,13 +45,8 @@ def as_notebook(markdown: str) -> str:
     for i, part in enumerate(_CODE.split(markdown)):
         if i % 2:
             folded = {"jupyter": {"source_hidden": True}} if part.startswith(_ANSWER) else {}
-            code: dict[str, object] = {
-                "source": part,
-                "metadata": folded,
-                "execution_count": None,
-                "outputs": [],
-            }
-            cells.append({"cell_type": "code", **code})
+            unrun = {"execution_count": None, "outputs": list[object]()}
+            cells.append({"cell_type": "code", "source": part, "metadata": folded, **unrun})
         else:
             pieces = (each.strip("\n") for each in part.split("\n\n\n"))
             cells += [{"cell_type": "markdown", "source": each} for each in pieces if each]
