@@ -15,7 +15,7 @@ def tolerance(task: Task, dtype: str) -> float:
     """In a net, rounding may tip a ReLU or a max, and reroute that part of a gradient."""
     if dtype == "float64":
         return 1e-9
-    return 2e-2 if isinstance(task.subject, Net) else 1e-4
+    return 2e-2 if isinstance(task.timed, Net) else 1e-4
 
 
 def error(actual: Arrays, expected: Arrays) -> float:
@@ -42,7 +42,7 @@ def own_reference(task: Task) -> Arrays | None:
     results = task.call("numpy")()
     gradients = results[len(task.upstream) :]
     places = [i for i, gradient in enumerate(gradients) if gradient is not None]
-    for moved in [places] if isinstance(task.subject, Net) else [[i] for i in places]:
+    for moved in [places] if isinstance(task.timed, Net) else [[i] for i in places]:
         steps = {i: 1e-9 * rng.standard_normal(np.shape(gradients[i])) for i in moved}
         changes = [gradients[i] * step for i, step in steps.items()]
         claimed = sum(change.sum() for change in changes)

@@ -4,8 +4,8 @@ import importlib
 import statistics
 import time
 import tracemalloc
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +20,18 @@ from .workloads import Workload
 
 PYTORCH, CHANNELS_LAST = "pytorch", "pytorch-channels-last"
 LEAST_SECONDS = 0.002  # a call that is quicker is repeated within one sample
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    title: str
+    workloads: Sequence[Workload | Network]
+    dtypes: Sequence[str] = ("float32",)
+    threads: Sequence[int] = (1, 2)
+    backends: Sequence[str] = ("numpy",)
+    batches: Sequence[int] = (1,)  # as multiples of the workload's own
+    repeats: int = 5
 
 
 @dataclass
@@ -52,19 +64,18 @@ def find_pytorch() -> Any:
 
 
 def measure(
-    workload: Workload | Network, backends: Sequence[str], dtype: str, threads: int,
-    repeats: int, batches: Sequence[int] = (1,), weigh: bool = True,
-) -> list[Measurement]:  # fmt: skip
+    workload: Workload | Network, suite: Suite, dtype: str, threads: int
+) -> list[Measurement]:
     """The contenders take turns, so that a busy moment costs them all alike.
 
     With several batch sizes, those take turns, and PyTorch only checks the results.
     """
-    peer = find_pytorch()
+    peer, weigh = find_pytorch(), (dtype, threads) == (suite.dtypes[0], suite.threads[0])
     with threadpool_limits(threads, "blas"), peer.threads(threads) if peer else nullcontext():
         entries: list[tuple[Measurement, Call]] = []
-        for times in batches:
+        for times in suite.batches:
             task = workload.task(dtype, times)
-            for name, call, error in _checked(task, backends, peer, compare=len(batches) == 1):
+            for name, call, error in _checked(task, suite, peer):
                 correct = error <= checking.tolerance(task, dtype)
                 result = Measurement(workload.name, name, dtype, threads, times, error, correct)
                 if weigh and name == "numpy":
@@ -72,17 +83,16 @@ def measure(
                 if weigh and name == PYTORCH:
                     result.peak_bytes = peer.peak_bytes(call)
                 entries.append((result, call))
-        for _ in range(repeats):
+        for _ in range(suite.repeats):
             for result, call in entries:
                 if result.correct:
                     result.samples.append(_time(call, threads == 1 and result.contender != "cupy"))
     return [result for result, _ in entries]
 
 
-def _checked(
-    task: Task, backends: Sequence[str], peer: Any, compare: bool
-) -> list[tuple[str, Call, float]]:
+def _checked(task: Task, suite: Suite, peer: Any) -> list[tuple[str, Call, float]]:
     """Each contender, and how far its first answer is from the reference. That warms it up too."""
+    backends, compare = suite.backends, len(suite.batches) == 1
     calls = {backend: task.call(backend) for backend in backends}
     answers = {backend: call() for backend, call in calls.items()}
     if peer and peer.knows(task):
@@ -110,27 +120,21 @@ def _time(call: Call, one_thread: bool) -> float:
 
 def _weigh(task: Task) -> tuple[int, int | None]:
     """Our peak, and the most that either pass held beyond what it returned."""
-    with _tracing():
+    already = tracemalloc.is_tracing()
+    tracemalloc.start()
+    tracemalloc.reset_peak()
+    try:
         base = tracemalloc.get_traced_memory()[0]
         answer = task.forward(task.inputs, "numpy")
-        after_forward = base + sum(array.nbytes for array in (*answer.outputs, *answer.saved))
+        after_forward = base + sum(a.nbytes for a in (*answer.outputs, *answer.saved.values()))
         forward_peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.reset_peak()
         gradients = answer.backward(*task.upstream)
         after_backward = after_forward + sum(g.nbytes for g in gradients if g is not None)
         backward_peak = tracemalloc.get_traced_memory()[1]
-    scratch = max(forward_peak - after_forward, backward_peak - after_backward)
-    peak = max(forward_peak, backward_peak) - base
-    return peak, scratch if isinstance(task.subject, Layer) else None
-
-
-@contextmanager
-def _tracing() -> Iterator[None]:
-    already = tracemalloc.is_tracing()
-    tracemalloc.start()
-    tracemalloc.reset_peak()
-    try:
-        yield
     finally:
         if not already:
             tracemalloc.stop()
+    scratch = max(forward_peak - after_forward, backward_peak - after_backward)
+    peak = max(forward_peak, backward_peak) - base
+    return peak, scratch if isinstance(task.timed, Layer) else None

@@ -1,7 +1,9 @@
-"""The results as one SVG picture: a line for each workload, and a dot for each ratio."""
+"""The results as one SVG picture: a line for each workload, and a dot for each ratio.
+
+Plotly is not used here, because it needs a browser to write SVG.
+"""
 
 import math
-from collections.abc import Iterator, Sequence
 from html import escape
 
 from refimpl.figures.heatmaps import FONT, INK
@@ -12,44 +14,49 @@ from .suites import Results
 
 WIDTH, LEFT, RIGHT, LINE = 900, 420, 870, 18
 BLUE, ORANGE, GRID = "#0072b2", "#d55e00", "#dfe2e8"
-MIDDLE = 'text-anchor="middle"'
-Point = tuple[float, bool]  # a value, and whether it is against channels-last
 
 
 def svg(results: Results) -> str:
     """With no PyTorch to compare with, it shows milliseconds."""
     compared = bool(results.machine["pytorch"])
     sections = [
-        (suite.title, [(row, _points(row, compared)) for row in rows_of(suite, found)])
+        (suite.title, rows_of(suite, found))
         for suite, found in results.suites
         if len(results.suites) == 1 or len(suite.batches) == len(suite.backends) == 1
     ]
-    values = [value for _, rows in sections for _, points in rows for value, _ in points]
+    every = [row for _, rows in sections for row in rows]
+    values = [value for row in every for value in _values(row, compared) if value]
     low = math.floor(math.log2(min([0.5, *values])))
     high = math.ceil(math.log2(max([2, *values])))
 
     def x(value: float) -> float:
         return round(LEFT + (RIGHT - LEFT) * (math.log2(value) - low) / (high - low), 1)
 
-    shapes, y = list(_heading(compared, [row for _, rows in sections for row, _ in rows])), 56
+    what = "as a share of PyTorch's. Left of 1, refimpl is faster" if compared else "in ms"
+    title = f"Time of forward plus backward, {what}"
+    shapes, y = [_text(12, 26, title, 'font-size="16" font-weight="600"')], 56
+    for row in every[:1]:
+        shapes.append(_text(12, 50, f"Backend {row.contender}, {setting(row.dtype, row.threads)}"))
+    for i, layout in enumerate(("NCHW", "channels-last") if compared else ()):
+        at = LEFT + 190 * i
+        shapes += [_dot(at, 46, i), _text(at + 10, 50, f"against PyTorch in {layout}")]
     for title, rows in sections:
         y += 2 * LINE
         shapes.append(_text(12, y, title, 'font-weight="600" font-size="13"'))
         for power in range(low, high + 1):
             tick, colour = 2.0**power, INK if compared and power == 0 else GRID
             shapes.append(_line(x(tick), y + 6, x(tick), y + len(rows) * LINE + 6, colour))
-            shapes.append(
-                _text(x(tick), y, f"1/{1 / tick:g}" if power < 0 else f"{tick:g}", MIDDLE)
-            )
-        for row, points in rows:
+            label = f"1/{1 / tick:g}" if power < 0 else f"{tick:g}"
+            shapes.append(_text(x(tick), y, label, 'text-anchor="middle"'))
+        for row in rows:
             y += LINE
             shapes.append(_text(LEFT - 16, y, row.name, 'text-anchor="end"'))
             if row.time() == "WRONG":
                 shapes.append(_text(LEFT + 6, y, "wrong, so not timed"))
-            if points:
-                origin = x(1) if compared else LEFT
-                shapes.append(_line(origin, y - 4, x(points[0][0]), y - 4, BLUE))
-            shapes += [_dot(x(value), y - 4, hollow) for value, hollow in reversed(points)]
+            dots = [(x(value), i) for i, value in enumerate(_values(row, compared)) if value]
+            for end, _ in dots[:1]:
+                shapes.append(_line(x(1) if compared else LEFT, y - 4, end, y - 4, BLUE))
+            shapes += [_dot(at, y - 4, i) for at, i in reversed(dots)]
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {y + 2 * LINE}" '
         f'width="{WIDTH}" font-family="{FONT["family"]}" font-size="12" fill="{INK}">\n'
@@ -57,22 +64,9 @@ def svg(results: Results) -> str:
     )
 
 
-def _points(row: Row, compared: bool) -> list[Point]:
-    seconds = row.measurement and row.measurement.seconds
-    values = [row.ratio(), row.ratio(CHANNELS_LAST)] if compared else [seconds and 1e3 * seconds]
-    return [(value, bool(i)) for i, value in enumerate(values) if value]
-
-
-def _heading(compared: bool, rows: Sequence[Row]) -> Iterator[str]:
-    what = "as a share of PyTorch's. Left of 1, refimpl is faster" if compared else "in ms"
-    yield _text(
-        12, 26, f"Time of forward plus backward, {what}", 'font-size="16" font-weight="600"'
-    )
-    for row in rows[:1]:
-        yield _text(12, 50, f"Backend {row.contender}, {setting(row.dtype, row.threads)}")
-    for i, layout in enumerate(("PyTorch in NCHW", "PyTorch in channels-last") if compared else ()):
-        yield _dot(LEFT + 190 * i, 46, hollow=bool(i))
-        yield _text(LEFT + 190 * i + 10, 50, f"against {layout}")
+def _values(row: Row, compared: bool) -> list[float | None]:
+    seconds = row.measurement.seconds if row.measurement else None
+    return [row.ratio(), row.ratio(CHANNELS_LAST)] if compared else [seconds and 1e3 * seconds]
 
 
 def _text(x: float, y: float, text: str, style: str = "") -> str:
@@ -83,6 +77,6 @@ def _line(x1: float, y1: float, x2: float, y2: float, colour: str) -> str:
     return f'<line x1="{x1}" y1="{y1}" x2="{x2}" y2="{y2}" stroke="{colour}"/>'
 
 
-def _dot(x: float, y: float, hollow: bool) -> str:
-    paint = f'fill="white" stroke="{ORANGE}" stroke-width="2"' if hollow else f'fill="{BLUE}"'
+def _dot(x: float, y: float, layout: int) -> str:
+    paint = f'fill="white" stroke="{ORANGE}" stroke-width="2"' if layout else f'fill="{BLUE}"'
     return f'<circle cx="{x}" cy="{y}" r="4" {paint}/>'

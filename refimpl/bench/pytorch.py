@@ -1,7 +1,7 @@
 """The same tasks in PyTorch. Only this file of the benchmark imports it."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
 from typing import Any
@@ -11,7 +11,7 @@ import torch.nn.functional as F
 
 from refimpl.conformance.adapters.pytorch import OPERATORS, Tensor
 from refimpl.core import Array, Layer
-from refimpl.net import Net
+from refimpl.net import Net, Node
 
 from .networks import MOMENTUM
 from .task import Arrays, Call, Task
@@ -26,14 +26,14 @@ BARE = OPERATORS | {
 
 
 def knows(task: Task) -> bool:
-    return isinstance(task.subject, Net) or task.subject.name in BARE
+    return isinstance(task.timed, Net) or task.timed.name in BARE
 
 
 def has_images(task: Task) -> bool:
     """Whether the task has a channels-last form."""
-    if isinstance(task.subject, Net):
+    if isinstance(task.timed, Net):
         return True
-    first = task.subject.declared_inputs()[0]
+    first = task.timed.declared_inputs()[0]
     return "channels" in first.axes and getattr(task.inputs[0], "ndim", 0) == 4
 
 
@@ -43,12 +43,9 @@ def call(task: Task, wanted: Sequence[bool], channels_last: bool = False) -> Cal
     def tensor(array: Array | None) -> Tensor:
         if array is None:
             return None
-        copy = torch.tensor(array)
-        return (
-            copy.to(memory_format=torch.channels_last)
-            if channels_last and array.ndim == 4
-            else copy
-        )
+        if channels_last and array.ndim == 4:
+            return torch.tensor(array).to(memory_format=torch.channels_last)
+        return torch.tensor(array)
 
     inputs, upstream = list(map(tensor, task.inputs)), list(map(tensor, task.upstream))
     leaves = [each.requires_grad_() for each, want in zip(inputs, wanted, strict=True) if want]
@@ -56,7 +53,7 @@ def call(task: Task, wanted: Sequence[bool], channels_last: bool = False) -> Cal
     theirs = [each for each in (*inputs, *upstream) if each is not None]
 
     def run() -> Arrays:
-        outputs = _forward(task.subject, inputs)
+        outputs = _forward(task.timed, inputs)
         gradients = list(torch.autograd.grad(outputs, leaves, upstream))
         if optimizer:
             for leaf, gradient in zip(leaves, gradients, strict=True):
@@ -69,14 +66,19 @@ def call(task: Task, wanted: Sequence[bool], channels_last: bool = False) -> Cal
     return run
 
 
-def _forward(subject: Layer | Net, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
-    if isinstance(subject, Layer):
-        outputs = BARE[subject.name](subject, *inputs)
-        return outputs if isinstance(outputs, tuple) else (outputs,)
-    blobs = dict(zip([*subject.params, *subject.inputs], inputs, strict=True))
-    for node in subject.nodes.values():
+def _forward(timed: Layer | Net, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    if isinstance(timed, Net):
+        given = dict(zip([*timed.params, *timed.inputs], inputs, strict=True))
+        return (run_nodes(timed.nodes.values(), given)["loss"],)
+    outputs = BARE[timed.name](timed, *inputs)
+    return outputs if isinstance(outputs, tuple) else (outputs,)
+
+
+def run_nodes(nodes: Iterable[Node], blobs: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Add each node's output to `blobs`, as PyTorch computes it."""
+    for node in nodes:
         (blobs[node.name],) = _forward(node.layer, [blobs[name] for name in node.reads])
-    return (blobs["loss"],)
+    return blobs
 
 
 def _owned(result: Tensor, given: Sequence[Tensor]) -> Tensor:

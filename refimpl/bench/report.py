@@ -3,12 +3,12 @@
 import json
 import math
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import product
 
-from .measuring import CHANNELS_LAST, PYTORCH, Measurement
-from .suites import Results, Suite
+from .measuring import CHANNELS_LAST, PYTORCH, Measurement, Suite
+from .suites import Results
 
 FORMAT = "refimpl-bench/1"
 
@@ -94,49 +94,33 @@ def markdown(results: Results) -> str:
 def _table(suite: Suite, rows: Sequence[Row]) -> str:
     columns: dict[str, list[str]] = {"Workload": [*(row.name for row in rows), "Geometric mean"]}
 
-    def add(heading: str, cell: Callable[[Row], str], last: str = "") -> None:
-        if any(cells := [cell(row) for row in rows]):
+    def add(heading: str, cells: list[str], last: str = "") -> None:
+        if any(cells):
             columns[heading] = [*cells, last]
 
-    def add_ratios(heading: str, ratio: Callable[[Row], float | None]) -> None:
-        add(heading, lambda row: _ratio(ratio(row)), _ratio(geometric_mean(list(map(ratio, rows)))))
-
-    def add_times(contender: str, heading: str) -> None:
-        add(heading, lambda row: row.of(contender).time())
-
-    def add_growth(times: int) -> None:
-        def large(row: Row) -> Row:
-            return replace(row, times=times)
-
-        add(f"At {times} times", lambda row: large(row).time())
-        add_ratios("Growth", lambda row: large(row).over(row))
-        add("Scratch", lambda row: large(row).megabytes("scratch_bytes"))
-
-    def add_setting(dtype: str, threads: int) -> None:
-        def there(row: Row) -> Row:
-            return replace(row, dtype=dtype, threads=threads)
-
-        def cell(row: Row) -> str:
-            ratio = _ratio(there(row).ratio())
-            return f"{there(row).time()} ({ratio})" if ratio else there(row).time()
-
-        mean = _ratio(geometric_mean([there(row).ratio() for row in rows]))
-        add(setting(dtype, threads), cell, mean and f"({mean})")
+    def add_ratios(heading: str, ratios: list[float | None]) -> None:
+        add(heading, list(map(_ratio, ratios)), _ratio(geometric_mean(ratios)))
 
     for backend in suite.backends:
-        add_times(backend, backend)
+        add(backend, [row.of(backend).time() for row in rows])
     for times in suite.batches[1:]:
-        add_growth(times)
-    add_times(PYTORCH, "PyTorch")
+        large = [replace(row, times=times) for row in rows]
+        add(f"At {times} times", [row.time() for row in large])
+        add_ratios("Growth", list(map(Row.over, large, rows)))
+        add("Scratch", [row.megabytes("scratch_bytes") for row in large])
+    add("PyTorch", [row.of(PYTORCH).time() for row in rows])
     if len(suite.batches) == len(suite.backends) == 1:
-        add_ratios("Ratio", Row.ratio)
+        add_ratios("Ratio", [row.ratio() for row in rows])
         # Where there are no channels, that layout is the same one.
         mean = geometric_mean([row.ratio(CHANNELS_LAST) or row.ratio() for row in rows])
-        add("To channels-last", lambda row: _ratio(row.ratio(CHANNELS_LAST)), _ratio(mean))
-        add("Peak", lambda row: row.megabytes("peak_bytes"))
-        add("PyTorch's peak", lambda row: row.of(PYTORCH).megabytes("peak_bytes"))
+        add("To channels-last", [_ratio(row.ratio(CHANNELS_LAST)) for row in rows], _ratio(mean))
+        add("Peak", [row.megabytes("peak_bytes") for row in rows])
+        add("PyTorch's peak", [row.of(PYTORCH).megabytes("peak_bytes") for row in rows])
     for dtype, threads in list(product(suite.dtypes, suite.threads))[1:]:
-        add_setting(dtype, threads)
+        there = [replace(row, dtype=dtype, threads=threads) for row in rows]
+        both = [row.time() + f" ({_ratio(row.ratio())})" * bool(row.ratio()) for row in there]
+        mean = geometric_mean([row.ratio() for row in there])
+        add(setting(dtype, threads), both, f"({mean:.2f})" if mean else "")
 
     cells = [[heading, *column] for heading, column in columns.items()]
     if len(rows) < 3 or not any(column[-1] for column in cells[1:]):

@@ -3,11 +3,12 @@
 import os
 import platform
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,22 +19,10 @@ from refimpl.core.running.backends import require
 from refimpl.core.running.threads import thread_limit
 
 from . import workloads
-from .measuring import Measurement, find_pytorch, measure
-from .networks import Network, networks
+from .measuring import Measurement, Suite, find_pytorch, measure
+from .networks import networks
 
 DTYPES = ("float32", "float64")
-
-
-@dataclass(frozen=True)
-class Suite:
-    name: str
-    title: str
-    workloads: Sequence[workloads.Workload | Network]
-    dtypes: Sequence[str] = DTYPES[:1]
-    threads: Sequence[int] = (1, 2)
-    backends: Sequence[str] = ("numpy",)
-    batches: Sequence[int] = (1,)  # as multiples of the workload's own
-    repeats: int = 5
 
 
 @dataclass(frozen=True)
@@ -47,25 +36,25 @@ class Results:
 
 
 def all_suites() -> dict[str, Suite]:
-    headline = workloads.headline()
+    headline, small = workloads.headline(), workloads.small()
+    every = "Every backend, at a small size"
     suites = [
         Suite("headline", "The eleven headline workloads", headline, DTYPES, repeats=7),
         Suite("shapes", "Other shapes", workloads.other_shapes()),
         Suite("layers", "Every other layer", workloads.other_layers()),
         Suite("networks", "Whole networks", networks()),
         Suite("scaling", "Ten times the batch", headline, threads=[1], batches=[1, 10]),
-        Suite("backends", "Every backend, at a small size", workloads.small(), threads=[1],
-              backends=BACKENDS, repeats=3),
-    ]  # fmt: skip
+        Suite("backends", every, small, threads=[1], backends=BACKENDS, repeats=3),
+    ]
     return {suite.name: suite for suite in suites}
 
 
 def choose(
-    suites: Sequence[str] = (), words: Sequence[str] = (), dtypes: Sequence[str] = (),
-    threads: Sequence[int] = (), backend: str = "numpy", repeats: int | None = None,
-) -> list[Suite]:  # fmt: skip
-    """The suites with these settings. Whatever is empty keeps each suite's own."""
+    suites: Sequence[str], words: Sequence[str] = (), backend: str = "numpy", **changes: Any
+) -> list[Suite]:
+    """The suites, with other `dtypes`, `threads` or `repeats`. An empty change is none."""
     known, allowed, backend = all_suites(), thread_limit(), require(backend)
+    threads = sorted(set(changes.get("threads") or ()))
     if backend == "loops":
         raise InputError("the loops would take hours at full size. See --suite backends.")
     if max(threads, default=1) > allowed:
@@ -73,10 +62,10 @@ def choose(
             f"{max(threads)} threads were asked for, but the CPU affinity, OMP_NUM_THREADS "
             f"and the limit on BLAS allow {allowed}."
         )
-    names = dict.fromkeys(find_name(name, known, "suite") for name in suites or known)
-    layers = dict.fromkeys(_subject(each.name) for name in names for each in known[name].workloads)
+    chosen = [known[name] for name in _find_all(suites or known, known, "suite")]
+    layers = dict.fromkeys(_first_word(each.name) for suite in chosen for each in suite.workloads)
     for word in words:
-        if not any(word.casefold() in layer.casefold() for layer in layers):
+        if not any(_matches(layer, [word]) for layer in layers):
             raise UnknownNameError(unknown_name(word, layers, "workload"))
 
     def adjusted(suite: Suite) -> Suite:
@@ -84,24 +73,26 @@ def choose(
         return replace(
             suite,
             workloads=[each for each in suite.workloads if _matches(each.name, words)],
-            dtypes=list(
-                dict.fromkeys(find_name(d, DTYPES, "dtype") for d in dtypes or suite.dtypes)
-            ),
-            threads=sorted(set(threads)) or [n for n in suite.threads if n <= allowed],
+            dtypes=_find_all(changes.get("dtypes") or suite.dtypes, DTYPES, "dtype"),
+            threads=threads or [n for n in suite.threads if n <= allowed],
             backends=list(filter(_runs_here, suite.backends)) if everywhere else [backend],
-            repeats=repeats or suite.repeats,
+            repeats=changes.get("repeats") or suite.repeats,
         )
 
-    return [suite for name in names if (suite := adjusted(known[name])).workloads]
+    return [suite for suite in map(adjusted, chosen) if suite.workloads]
 
 
-def _subject(workload: str) -> str:
+def _find_all(typed: Iterable[str], known: Collection[str], what: str) -> list[str]:
+    return list(dict.fromkeys(find_name(name, known, what) for name in typed))
+
+
+def _first_word(workload: str) -> str:
     """The layer or net that a workload's name begins with."""
     return re.split("[ ,]", workload)[0]
 
 
 def _matches(workload: str, words: Sequence[str]) -> bool:
-    return not words or any(word.casefold() in _subject(workload).casefold() for word in words)
+    return not words or any(word.casefold() in _first_word(workload).casefold() for word in words)
 
 
 def _runs_here(backend: str) -> bool:
@@ -117,9 +108,8 @@ def run(suites: Sequence[Suite], progress: Callable[[str], object] = str) -> Res
         found: list[Measurement] = []
         for workload in suite.workloads:
             progress(f"{suite.name}: {workload.name}")
-            for i, (dtype, threads) in enumerate(product(suite.dtypes, suite.threads)):
-                settings = suite.backends, dtype, threads, suite.repeats, suite.batches
-                found += measure(workload, *settings, weigh=i == 0)
+            for dtype, threads in product(suite.dtypes, suite.threads):
+                found += measure(workload, suite, dtype, threads)
         results.append((suite, found))
     return Results(describe_machine(), results)
 

@@ -1,11 +1,11 @@
 """One forward and backward pass, of a layer or of a net, ready to be checked and timed."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from refimpl.core import Array, Layer
+from refimpl.core import Array, Layer, Run
 from refimpl.core.arrays.device import to_gpu, to_host
 from refimpl.net import Net
 
@@ -15,19 +15,19 @@ Call = Callable[[], Arrays]  # gives the outputs, and then a gradient or None fo
 
 @dataclass(frozen=True)
 class Answer:
-    """What a forward pass gives."""
+    """A net's forward pass, in the form of a layer's `Run`."""
 
     outputs: Arrays
-    saved: Collection[Array]
+    saved: Mapping[str, Array]
     backward: Callable[..., Arrays]
 
 
 @dataclass(frozen=True)
 class Task:
-    subject: Layer | Net
+    timed: Layer | Net
     inputs: Arrays  # for a net, its parameters and then its inputs
     upstream: Arrays
-    forward: Callable[[Arrays, str], Answer]  # of inputs, on a backend
+    forward: Callable[[Arrays, str], Run | Answer]  # of inputs, on a backend
     lr: float = 0  # of the step of SGD that follows backward, if any
 
     def call(self, backend: str) -> Call:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from refimpl import layers as L
-from refimpl.core import LAYERS, Array, Layer, Shape
+from refimpl.core import LAYERS, Array, Layer, Run, Shape
 
-from .task import Answer, Task
+from .task import Task
 
 # A shape stands for normal numbers. Anything else is drawn by a function, from the batch size.
-Recipe = Shape | Callable[[np.random.Generator, int], Array] | None
+Source = Shape | Callable[[np.random.Generator, int], Array] | None
 N = -1  # in a shape: the batch size
 
 
@@ -20,7 +20,7 @@ class Workload:
     layer: Layer
     detail: str  # the sizes and options, in words
     batch: int
-    recipes: Sequence[Recipe]  # one for each input
+    sources: Sequence[Source]  # one for each input
 
     @property
     def name(self) -> str:
@@ -30,29 +30,28 @@ class Workload:
         """The same numbers at every call, for `times` times the batch."""
         rng, batch = np.random.default_rng(0), self.batch * times
 
-        def draw(recipe: Recipe) -> Array:
+        def draw(source: Source) -> Array:
             array: Array
-            if isinstance(recipe, tuple):
-                array = rng.standard_normal([batch if n == N else n for n in recipe], np.float32)
+            if isinstance(source, tuple):
+                array = rng.standard_normal([batch if n == N else n for n in source], np.float32)
             else:
-                array = recipe and recipe(rng, batch)
+                array = source and source(rng, batch)
             real = array is not None and array.dtype.kind == "f"
             return array.astype(dtype, copy=False) if real else array
 
-        inputs = [draw(recipe) for recipe in self.recipes]
+        inputs = [draw(source) for source in self.sources]
         upstream = [draw(output.shape) for output in self.layer.forward(*inputs).outputs]
         return Task(self.layer, inputs, upstream, self._forward)
 
-    def _forward(self, inputs: Sequence[Array], backend: str) -> Answer:
-        run = self.layer.forward(*inputs, backend=backend, strict=True)
-        return Answer(run.outputs, run.saved.values(), run.backward)
+    def _forward(self, inputs: Sequence[Array], backend: str) -> Run:
+        return self.layer.forward(*inputs, backend=backend, strict=True)
 
 
 def size(shape: Shape) -> str:
     return "×".join(f"{n:,}" if n > 9999 else str(n) for n in shape)
 
 
-def on(layer: Layer, shape: Shape, *others: Recipe, detail: str = "") -> Workload:
+def on(layer: Layer, shape: Shape, *others: Source, detail: str = "") -> Workload:
     """A layer whose first input has this shape, with the batch in front."""
     words = f"{size(shape)}, {detail}" if detail else size(shape)
     return Workload(layer, words, shape[0], [(N, *shape[1:]), *others])
@@ -68,12 +67,12 @@ def convolution(
     return Workload(cls(**options), detail, shape[0], [(N, *shape[1:]), weight, (filters,)])
 
 
-def weights(*shape: int) -> Recipe:
+def weights(*shape: int) -> Source:
     """Scaled as in a real network, so that gates and scores do not saturate."""
     return lambda rng, _: rng.standard_normal(shape) / np.sqrt(shape[-1])
 
 
-def labels(classes: int, *shape: int) -> Recipe:
+def labels(classes: int, *shape: int) -> Source:
     return lambda rng, batch: rng.integers(classes, size=(batch, *shape))
 
 
@@ -85,7 +84,7 @@ def ragged_starts(rng: np.random.Generator, rows: int) -> Array:
 
 def batch_norm(shape: Shape, training: bool = True) -> Workload:
     vector = shape[1:2]
-    running: list[Recipe] = [] if training else [vector, lambda rng, _: rng.uniform(0.5, 2, vector)]
+    running: list[Source] = [] if training else [vector, lambda rng, _: rng.uniform(0.5, 2, vector)]
     layer = L.BatchNorm(training=training)
     return on(layer, shape, vector, vector, *running, detail="" if training else "evaluation")
 
@@ -156,13 +155,8 @@ def other_layers() -> list[Workload]:
     rows, maps, heads = (2048, 1024), (32, 64, 32, 32), (N, 8, 256, 64)
     like_rows, like_maps = (N, *rows[1:]), (N, *maps[1:])
     state, gates = (N, 256), weights(1024, 256)
-    crf: list[Recipe] = [
-        (N, 3, 64, 64),
-        (N, 4, 64, 64),
-        None,
-        weights(4, 4),
-        given(np.full(5, 0.8)),
-    ]
+    pairwise = [weights(4, 4), given(np.full(5, 0.8))]
+    crf: list[Source] = [(N, 3, 64, 64), (N, 4, 64, 64), None, *pairwise]
     sized = [
         on(L.Sigmoid(), rows),
         on(L.ReLU(), rows),
@@ -200,5 +194,5 @@ def example(cls: type[Layer]) -> Workload:
     return Workload(case.layer, "on its example", 1, [given(array) for array in case.inputs])
 
 
-def given(array: Array | None) -> Recipe:
+def given(array: Array | None) -> Source:
     return lambda *_: array

@@ -38,7 +38,8 @@ def bench(
     files = [(path, form) for path, form in ((json, report.as_json), (plot, svg)) if path]
     for path, _ in files:
         _check_writable(path)
-    chosen = suites.choose(suite or (), names or (), dtype or (), threads or (), backend, repeats)
+    changes = {"dtypes": dtype, "threads": threads, "repeats": repeats}
+    chosen = suites.choose(suite or (), names or (), backend, **changes)
     # Redrawn only between workloads: a spinner's thread would be timed too.
     with Live(console=Console(stderr=True), auto_refresh=False, transient=True) as status:
         results = suites.run(chosen, lambda doing: status.update(Text(doing), refresh=True))

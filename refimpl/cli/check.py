@@ -18,7 +18,7 @@ from refimpl.core.usercode import is_users, load_layers
 from refimpl.faults import find_fault
 from refimpl.gradcheck import Report, check_layer
 from refimpl.net import check_net
-from refimpl.training.subjects import open_net, plant
+from refimpl.training.cases import open_net, plant
 
 _STYLES = {"PASS": "bold green", "FAIL": "bold red", "INCONCLUSIVE": "bold yellow"}
 _NODE_ELEMENTS = 1000  # a larger input of a node is sampled

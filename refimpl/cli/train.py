@@ -18,7 +18,7 @@ from refimpl.core.errors import about
 from refimpl.core.running.backends import require
 from refimpl.net import Checkpoint, mpi_job
 from refimpl.net.parallel import launched_ranks
-from refimpl.training import MODELS, Data, Recipe, Trainer
+from refimpl.training import MODELS, Data, Setup, Trainer
 
 _SAVE_EVERY = 100  # steps
 _OWN = "Default: the model's own."
@@ -55,7 +55,7 @@ def train(
             checkpoint, images = Checkpoint.load(resume), Data.load(data)
             with about(str(resume)):
                 trainer = Trainer.resume(checkpoint, images, backend, comm)
-                _refuse_changes(trainer.recipe, model, changes)
+                _refuse_changes(trainer.setup, model, changes)
                 if steps is not None and steps < trainer.net.steps:
                     raise InputError(f"it is at step {trainer.net.steps}, past --steps {steps}.")
             ranks = checkpoint.notes.get("ranks", 1)
@@ -63,15 +63,14 @@ def train(
                 print(f"note: it was trained on {ranks} MPI ranks, so the weights may now differ.")
             steps = checkpoint.notes.get("steps") if steps is None else steps
         elif model:
-            trainer = Trainer(Recipe.of(model, **changes), Data.load(data), backend, comm)
+            trainer = Trainer(Setup.of(model, **changes), Data.load(data), backend, comm)
         else:
             listed = "".join(f"\n  {name:12} {each.summary}" for name, each in MODELS.items())
             raise InputError(f"name a model, as in `refimpl train lenet`:{listed}")
         if comm:
             comm.Barrier()  # every rank has looked at the files before rank 0 writes
-        status = _run(
-            trainer, trainer.model.steps if steps is None else steps, save or resume, comm
-        )
+        last = trainer.model.steps if steps is None else steps
+        status = _run(trainer, last, save or resume)
     raise typer.Exit(status)
 
 
@@ -84,19 +83,20 @@ def _check_target(save: Path | None, resume: Path | None) -> None:
         raise InputError(f"{save} exists. Go on from it with --resume, or choose another name.")
 
 
-def _refuse_changes(recipe: Recipe, model: str | None, changes: dict[str, Any]) -> None:
-    asked = Recipe.of(model or recipe.model, **changes)
+def _refuse_changes(setup: Setup, model: str | None, changes: dict[str, Any]) -> None:
+    asked = Setup.of(model or setup.model, **changes)
     for name, value in {"model": model, **changes}.items():
-        if value is not None and getattr(asked, name) != getattr(recipe, name):
+        if value is not None and getattr(asked, name) != getattr(setup, name):
             raise InputError(
-                f"its {name.replace('_', ' ')} is {getattr(recipe, name)}, "
+                f"its {name.replace('_', ' ')} is {getattr(setup, name)}, "
                 f"and cannot become {value} in a resumed run."
             )
 
 
-def _run(trainer: Trainer, steps: int, path: Path | None, comm: Any) -> int:
+def _run(trainer: Trainer, steps: int, path: Path | None) -> int:
     """Train, and return the exit status. Rank 0 alone speaks and saves."""
-    net, leader = trainer.net, not comm or comm.rank == 0
+    net, comm = trainer.net, trainer.comm
+    leader = not comm or comm.rank == 0
     console = Console(quiet=not leader, highlight=False, markup=False, soft_wrap=True)
 
     def sound() -> bool:
@@ -109,7 +109,7 @@ def _run(trainer: Trainer, steps: int, path: Path | None, comm: Any) -> int:
     count = sum(array.size for array in net.params.values())
     ranks = f", on {comm.size} MPI ranks" if comm else ""
     images = len(trainer.data.images)
-    console.print(f"{trainer.recipe.model}: {count:,} weights, {images:,} images{ranks}")
+    console.print(f"{trainer.setup.model}: {count:,} weights, {images:,} images{ranks}")
     began, losses = time.perf_counter(), []
     with _stop_requests() as requests, _bar(console) as bar:
         keep()  # a path that cannot be written shows now, and not after the work

@@ -1,6 +1,6 @@
 """The built-in models, and the loop that trains them."""
 
 from .models import MODELS, Model
-from .trainer import Data, Recipe, Trainer
+from .trainer import Data, Setup, Trainer
 
-__all__ = ["MODELS", "Data", "Model", "Recipe", "Trainer"]
+__all__ = ["MODELS", "Data", "Model", "Setup", "Trainer"]

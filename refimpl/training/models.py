@@ -1,4 +1,4 @@
-"""The built-in models. Each is a function that draws its net on a `Sketch`."""
+"""The built-in models. Each is a function that builds its net with a `Builder`."""
 
 import inspect
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from refimpl import layers
 from refimpl.layers.crf.demo import starting_parameters
 from refimpl.net import blocks
 
-from .sketch import Sketch
+from .builder import Builder
 from .tasks import CLASSIFY, CLASSIFY_ROWS, COPY, LOCATE, SEGMENT, Task
 
 
@@ -18,7 +18,7 @@ from .tasks import CLASSIFY, CLASSIFY_ROWS, COPY, LOCATE, SEGMENT, Task
 class Model:
     """A net, its task, and the settings that train it well."""
 
-    draw: Callable[[Sketch], None]
+    build: Callable[[Builder], None]
     task: Task
     steps: int
     half_life: int  # of the learning rate, in steps
@@ -30,112 +30,112 @@ class Model:
 
     @property
     def summary(self) -> str:
-        return " ".join((inspect.getdoc(self.draw) or "").split())
+        return " ".join((inspect.getdoc(self.build) or "").split())
 
 
-def lenet(s: Sketch) -> None:
+def lenet(b: Builder) -> None:
     """LeNet, with tanh, local response normalization, and max and average pooling."""
-    x = s.activate(1, s.conv("conv1", "image", 8, 5, padding=2))
-    x = s.add("norm1", layers.LocalResponseNorm(3, alpha=0.5), x)
-    x = s.add("pool1", layers.MaxPool2d(2), x)
-    x = s.activate(2, s.conv("conv2", x, 16, 5))
-    x = s.add("pool2", layers.AvgPool2d(2), x)
-    s.classify(s.activate(3, s.linear("hidden", s.add("flat", layers.Flatten(), x), 64)))
+    x = b.activate(1, b.conv("conv1", "image", 8, 5, padding=2))
+    x = b.add("norm1", layers.LocalResponseNorm(3, alpha=0.5), x)
+    x = b.add("pool1", layers.MaxPool2d(2), x)
+    x = b.activate(2, b.conv("conv2", x, 16, 5))
+    x = b.add("pool2", layers.AvgPool2d(2), x)
+    b.classify(b.activate(3, b.linear("hidden", b.add("flat", layers.Flatten(), x), 64)))
 
 
-def convnet(s: Sketch) -> None:
+def convnet(b: Builder) -> None:
     """Two convolutions, with batch normalization and dropout."""
     x = "image"
     for i, filters in ((1, 24), (2, 48)):
-        x = s.add(f"pool{i}", layers.MaxPool2d(2), s.conv(f"conv{i}", x, filters, 3, padding=1))
-        x = s.activate(i, s.batch_norm(f"norm{i}", x))
-    x = s.activate(3, s.linear("hidden", s.add("flat", layers.Flatten(), x), 128))
-    s.classify(s.add("dropout", layers.Dropout(0.2), x))
+        x = b.add(f"pool{i}", layers.MaxPool2d(2), b.conv(f"conv{i}", x, filters, 3, padding=1))
+        x = b.activate(i, b.batch_norm(f"norm{i}", x, filters))
+    x = b.activate(3, b.linear("hidden", b.add("flat", layers.Flatten(), x), 128))
+    b.classify(b.add("dropout", layers.Dropout(0.2), x))
 
 
-def autoencoder(s: Sketch) -> None:
+def autoencoder(b: Builder) -> None:
     """Squeezes an image to a quarter of its numbers, and grows it again by transposed
     convolutions."""
-    _, channels, *size = s.shape("image")
-    half = s.activate(1, s.conv("conv1", "image", 16, 3, stride=2, padding=1))
-    code = s.conv("code", half, 4 * channels, 3, stride=2, padding=1)
-    branch = s.grow("grow1", code, 16, s.shape(half)[2:], stride=2)
-    x = blocks.conv_transpose(s.net, "grow1", [branch], s.bias("grow1", 16), s.activation)
-    branch = s.grow("copy", x, channels, tuple(size), stride=2)
-    unshared = s.bias("copy", channels, *size)  # it learns the mean image
-    blocks.conv_transpose(s.net, "copy", [branch], unshared, layers.Sigmoid())
-    s.add("loss", layers.EuclideanLoss(), "copy", "image", loss_weight=1.0)
+    _, channels, *size = b.shape("image")
+    half = b.activate(1, b.conv("conv1", "image", 16, 3, stride=2, padding=1))
+    code = b.conv("code", half, 4 * channels, 3, stride=2, padding=1)
+    branch = b.grow("grow1", code, 16, b.shape(half)[2:], stride=2)
+    x = blocks.conv_transpose(b.net, "grow1", [branch], b.bias("grow1", 16), b.activation)
+    branch = b.grow("copy", x, channels, tuple(size), stride=2)
+    unshared = b.bias("copy", channels, *size)  # it learns the mean image
+    blocks.conv_transpose(b.net, "copy", [branch], unshared, layers.Sigmoid())
+    b.add("loss", layers.EuclideanLoss(), "copy", "image", loss_weight=1.0)
 
 
-def heatmap(s: Sketch) -> None:
+def heatmap(b: Builder) -> None:
     """Finds a small image on a noisy ground, as a heatmap summed from a fine and a coarse view."""
-    size = s.shape("image")[2:]
-    fine = s.activate(1, s.conv("conv1", "image", 8, 5, stride=2, padding=2))
-    x = s.activate(2, s.conv("conv2", fine, 16, 3, stride=2, padding=1))
-    coarse = s.activate(3, s.conv("conv3", x, 16, 5, padding=2))
+    size = b.shape("image")[2:]
+    fine = b.activate(1, b.conv("conv1", "image", 8, 5, stride=2, padding=2))
+    x = b.activate(2, b.conv("conv2", fine, 16, 3, stride=2, padding=1))
+    coarse = b.activate(3, b.conv("conv3", x, 16, 5, padding=2))
     branches = [
-        s.grow("fine", fine, 1, size, stride=2),
-        s.grow("coarse", coarse, 1, size, stride=4),
+        b.grow("fine", fine, 1, size, stride=2),
+        b.grow("coarse", coarse, 1, size, stride=4),
     ]
-    blocks.conv_transpose(s.net, "heatmap", branches, s.bias("heatmap", 1))
-    s.add("loss", layers.HeatmapLoss(), "heatmap", "target", loss_weight=1.0)
+    blocks.conv_transpose(b.net, "heatmap", branches, b.bias("heatmap", 1))
+    b.add("loss", layers.HeatmapLoss(), "heatmap", "target", loss_weight=1.0)
 
 
-def segmenter(s: Sketch) -> None:
+def segmenter(b: Builder) -> None:
     """Tells object from ground in a noisy image, pixel by pixel, and ends in the CRF."""
-    unary = s.conv("unary", s.activate(1, s.conv("conv1", "image", 8, 3, padding=1)), 2, 1)
-    compatibility = s.param("crf.compatibility", 1 - np.eye(2))
-    pairwise = s.param("crf.pairwise", starting_parameters("bilateral", s.shape("image")[1])[0])
-    s.add("scores", layers.MultiStageCRF(3, 2), "image", unary, None, compatibility, pairwise)
-    s.add("loss", layers.SoftmaxCrossEntropy(), "scores", "label", loss_weight=1.0)
+    unary = b.conv("unary", b.activate(1, b.conv("conv1", "image", 8, 3, padding=1)), 2, 1)
+    compatibility = b.param("crf.compatibility", 1 - np.eye(2))
+    pairwise = b.param("crf.pairwise", starting_parameters("bilateral", b.shape("image")[1])[0])
+    b.add("scores", layers.MultiStageCRF(3, 2), "image", unary, None, compatibility, pairwise)
+    b.add("loss", layers.SoftmaxCrossEntropy(), "scores", "label", loss_weight=1.0)
 
 
-def sequences(s: Sketch) -> None:
+def sequences(b: Builder) -> None:
     """Classifies ragged sequences: the rows of an image that are not blank."""
-    x = s.activate(1, s.linear("row1", "rows", 96))
-    x = s.add("row2", layers.Linear(), x, s.weight("row2", (96, 96)))
-    s.classify(blocks.sequence_max(s.net, "pool", x, "starts", s.bias("pool", 96), s.activation))
+    x = b.activate(1, b.linear("row1", "rows", 96))
+    x = b.add("row2", layers.Linear(), x, b.weight("row2", (96, 96)))
+    b.classify(blocks.sequence_max(b.net, "pool", x, "starts", b.bias("pool", 96), b.activation))
 
 
-def transformer(s: Sketch) -> None:
+def transformer(b: Builder) -> None:
     """One transformer block with four heads, on patches of 7×7 pixels."""
     width, heads = 48, 4
-    patches = s.conv("patches", "image", width, 7, stride=7)
-    x = s.add("flat", layers.Flatten(2), patches)
-    x = s.add("tokens", layers.Transpose((0, 2, 1)), x)
-    tokens = s.shape(x)[1]
-    x = s.add("placed", layers.Add(), x, s.weight("places", (tokens, width), fans=(8, 8)))
+    patches = b.conv("patches", "image", width, 7, stride=7)
+    x = b.add("flat", layers.Flatten(2), patches)
+    x = b.add("tokens", layers.Transpose((0, 2, 1)), x)
+    tokens = b.shape(x)[1]
+    x = b.add("placed", layers.Add(), x, b.weight("places", (tokens, width), fans=(8, 8)))
 
     def by_head(name: str, x: str) -> str:
         split = layers.Reshape((-1, tokens, heads, width // heads))
-        x = s.add(f"{name}/split", split, s.linear(name, x, width))
-        return s.add(f"{name}/heads", layers.Transpose((0, 2, 1, 3)), x)
+        x = b.add(f"{name}/split", split, b.linear(name, x, width))
+        return b.add(f"{name}/heads", layers.Transpose((0, 2, 1, 3)), x)
 
-    normed = s.layer_norm("norm1", x)
-    y = s.add("attention", layers.Attention(), *(by_head(name, normed) for name in "qkv"))
-    y = s.add("attention/tokens", layers.Transpose((0, 2, 1, 3)), y)
-    y = s.add("attention/joined", layers.Reshape((-1, tokens, width)), y)
-    x = s.add("residual1", layers.Add(), x, s.linear("mix", y, width))
-    y = s.activate(1, s.linear("widen", s.layer_norm("norm2", x), 2 * width))
-    x = s.add("residual2", layers.Add(), x, s.linear("narrow", y, width))
-    s.classify(s.add("mean", layers.Mean(1), s.layer_norm("norm3", x)))
+    normed = b.layer_norm("norm1", x)
+    y = b.add("attention", layers.Attention(), *(by_head(name, normed) for name in "qkv"))
+    y = b.add("attention/tokens", layers.Transpose((0, 2, 1, 3)), y)
+    y = b.add("attention/joined", layers.Reshape((-1, tokens, width)), y)
+    x = b.add("residual1", layers.Add(), x, b.linear("mix", y, width))
+    y = b.activate(1, b.linear("widen", b.layer_norm("norm2", x), 2 * width))
+    x = b.add("residual2", layers.Add(), x, b.linear("narrow", y, width))
+    b.classify(b.add("mean", layers.Mean(1), b.layer_norm("norm3", x)))
 
 
-def deep_tanh(s: Sketch) -> None:
+def deep_tanh(b: Builder) -> None:
     """Twelve tanh layers. With small initial weights, gradients vanish: try glorot, and large."""
-    x = s.add("flat", layers.Flatten(), "image")
+    x = b.add("flat", layers.Flatten(), "image")
     for i in range(1, 13):
-        x = s.activate(i, s.linear(f"linear{i}", x, 64))
-    s.classify(x)
+        x = b.activate(i, b.linear(f"linear{i}", x, 64))
+    b.classify(x)
 
 
-def two_heads(s: Sketch) -> None:
+def two_heads(b: Builder) -> None:
     """A classifier with a second head that redraws the image. Under MPI, only rank 0 runs it."""
-    flat = s.add("flat", layers.Flatten(), "image")
-    trunk = s.activate(1, s.linear("trunk", flat, 128))
-    s.classify(trunk)
-    copy = s.linear("copy", trunk, s.shape(flat)[1], ranks=[0])
-    s.add("copy_loss", layers.EuclideanLoss(), copy, flat, loss_weight=0.01, ranks=[0])
+    flat = b.add("flat", layers.Flatten(), "image")
+    trunk = b.activate(1, b.linear("trunk", flat, 128))
+    b.classify(trunk)
+    copy = b.linear("copy", trunk, b.shape(flat)[1], ranks=[0])
+    b.add("copy_loss", layers.EuclideanLoss(), copy, flat, loss_weight=0.01, ranks=[0])
 
 
 MODELS = {

@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 
 import refimpl
-from refimpl.bench import checking, measuring, report, suites, workloads
-from refimpl.bench.measuring import CHANNELS_LAST, PYTORCH, Measurement
+from refimpl.bench import checking, report, suites, workloads
+from refimpl.bench.measuring import CHANNELS_LAST, PYTORCH, Measurement, Suite
 from refimpl.bench.plot import svg
 from refimpl.faults import FAULTS
+from tests.support.bench import measure
 
 SAMPLE = Path(__file__).parents[1] / "data" / "bench-1.json"
 QUICK = ["bench", "--repeats", 1, "--threads", 1, "--suite", "headline", "--dtype", "float32"]
@@ -73,7 +74,7 @@ def test_the_lenet_step_is_checked_and_timed(run):
 
 
 def test_other_backends_are_checked_and_timed(cupy):
-    found = measuring.measure(workloads.small()[2], ["loops", "numpy", "cupy"], "float32", 1, 2)
+    found = measure(workloads.small()[2], backends=["loops", "numpy", "cupy"], repeats=2)
     assert [(each.correct, len(each.samples)) for each in found] == [(True, 2)] * 3
 
 
@@ -86,7 +87,7 @@ class Wasteful(refimpl.Layer):
 
 
 def test_scratch_is_what_a_pass_holds_beyond_its_results():
-    (found,) = measuring.measure(workloads.on(Wasteful(), (10**5,)), ["numpy"], "float64", 1, 1)
+    (found,) = measure(workloads.on(Wasteful(), (10**5,)), dtypes=["float64"], repeats=1)
     assert found.scratch_bytes == pytest.approx(8e6, rel=0.01)
     assert found.peak_bytes == pytest.approx(8.8e6, rel=0.01)
 
@@ -105,7 +106,7 @@ def test_ratios_their_mean_and_their_dots_come_from_the_median_times():
         for contender, each in times.items()
         for workload, seconds in zip(chosen, each, strict=False)
     ]
-    suite = suites.Suite("mine", "Mine", chosen, threads=[1])
+    suite = Suite("mine", "Mine", chosen, threads=[1])
     results = suites.Results(json.loads(SAMPLE.read_text())["machine"], [(suite, found)])
     rows = table(report.markdown(results))
     assert [row["Ratio"] for row in rows] == ["0.50", "4.00", "0.06", "0.50"]

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from refimpl import Case, layers
-from tests.cli.test_commands import FILE
+from tests.support import student
+
+FILE = student.__file__
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,9 @@ import pytest
 
 import refimpl
 from refimpl.training import Trainer
-from tests.net.nets import assert_same
-from tests.net.test_onnx_import import flatten_and_multiply
-from tests.support.onnx_models import save
-from tests.training.test_idx import write
+from tests.support.idx import write
+from tests.support.nets import assert_same
+from tests.support.onnx_models import flatten_and_multiply, save
 
 
 @pytest.fixture

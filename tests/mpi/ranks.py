@@ -8,7 +8,7 @@ import numpy as np
 import refimpl
 from refimpl import layers
 from refimpl.net import DataParallel, mpi_job
-from tests.net.nets import stateful, tangled
+from tests.support.nets import stateful, tangled
 
 STEPS = 4
 

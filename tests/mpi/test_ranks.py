@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import refimpl
-from refimpl.training import Data, Recipe, Trainer
-from tests.net.nets import stateful
+from refimpl.training import Data, Setup, Trainer
+from tests.support.nets import stateful
 
 from . import ranks
 
@@ -19,10 +19,8 @@ ROOT = Path(__file__).parents[2]
 
 def mpirun(count, *arguments):
     command = [Path(sys.executable).with_name("mpirun"), "-n", count, sys.executable]
-    return subprocess.run(
-        list(map(str, [*command, *arguments])), cwd=ROOT, capture_output=True, text=True,
-        timeout=120, env=os.environ | {"OMP_NUM_THREADS": "1"},
-    )  # fmt: skip
+    words, env = list(map(str, [*command, *arguments])), os.environ | {"OMP_NUM_THREADS": "1"}
+    return subprocess.run(words, cwd=ROOT, capture_output=True, text=True, timeout=120, env=env)
 
 
 def results(count, scenario, folder):
@@ -96,7 +94,7 @@ def test_the_command_under_mpirun(model, tmp_path):
     flags = "--batch-size", 7, "--dtype", "float64", "--optimizer", "sgd", "--save", path
     job = mpirun(2, "-m", "refimpl", "train", model, "--steps", 5, *flags)
     assert (job.returncode, job.stdout.count("on 2 MPI ranks")) == (0, 1), job.stderr
-    alone = Trainer(Recipe.of(model, batch_size=7, dtype="float64", optimizer="sgd"), Data.load())
+    alone = Trainer(Setup.of(model, batch_size=7, dtype="float64", optimizer="sgd"), Data.load())
     for _ in range(5):
         alone.step()
     assert_weights(refimpl.Checkpoint.load(path).net.params, alone.net)

@@ -6,25 +6,7 @@ import pytest
 import refimpl
 from refimpl import layers
 from refimpl.net import Copies, GraphError
-
-from .nets import tangled
-
-
-def assert_end_to_end(net, inputs, names):
-    """The net's own gradients of its loss pass the checker."""
-
-    def run(values):
-        net.params |= {n: v for n, v in zip(names, values, strict=True) if n in net.params}
-        fed = {n: v for n, v in zip(names, values, strict=True) if n not in net.params}
-        return net.forward(inputs | fed)
-
-    def backward(g, *values):
-        ran = run(values)
-        ran.backward(wrt=names)
-        return [g * ran.blobs[name].diff for name in names]
-
-    start = [(net.params | inputs)[name] for name in names]
-    refimpl.assert_gradients(lambda *values: np.array(run(values).loss), backward, start)
+from tests.support.nets import assert_end_to_end, tangled
 
 
 def test_the_loss_is_the_weighted_sum_and_gradients_add_at_fan_out():
@@ -65,9 +47,8 @@ def test_nothing_unwanted_is_computed(flags):
     run = net.forward(inputs)
     run.backward()
     assert flags == [("SoftmaxCrossEntropy", 1, 0), ("Linear", 0, 1)]
-    assert [name for name, blob in run.blobs.items() if blob.diff is not None] == [
-        "head", "tanh", "scores", "surprise", "distance",
-    ]  # fmt: skip
+    reached = [name for name, blob in run.blobs.items() if blob.diff is not None]
+    assert reached == ["head", "tanh", "scores", "surprise", "distance"]
 
 
 def test_a_frozen_weight_still_passes_the_gradient_on(flags):

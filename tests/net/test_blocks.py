@@ -7,19 +7,8 @@ import refimpl
 from refimpl import layers
 from refimpl.faults import find_fault
 from refimpl.net import blocks
-from refimpl.training.subjects import open_net, plant
-
-from .test_backpropagation import assert_end_to_end
-
-
-def three_branches(bias, activation=None, stride=2):
-    """PaddlePaddle's own test values: with ones, each branch is a known row's outer square."""
-    shapes = {"a": 1, "wa": 5, "b": 2, "wb": 4, "c": 2, "wc": 3}
-    net = refimpl.Net({name: np.ones((1, 1, n, n)) for name, n in shapes.items()} | {"bias": bias})
-    plain, strided = layers.ConvTranspose2d(), layers.ConvTranspose2d(stride)
-    branches = [(plain, "a", "wa"), (plain, "b", "wb"), (strided, "c", "wc")]
-    assert blocks.conv_transpose(net, "up", branches, "bias", activation) == "up"
-    return net
+from refimpl.training.cases import open_net, plant
+from tests.support.nets import assert_end_to_end, three_branches
 
 
 @pytest.mark.parametrize("bias", [np.array([-5.0]), -np.arange(25.0).reshape(1, 5, 5) / 3])

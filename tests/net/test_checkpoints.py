@@ -13,9 +13,7 @@ import refimpl
 from refimpl import Checkpoint, layers
 from refimpl.faults import find_fault
 from refimpl.net import ModelFileError
-
-from .nets import assert_same, stateful, train
-from .test_blocks import three_branches
+from tests.support.nets import assert_same, stateful, three_branches, train
 
 SAMPLES = Path(__file__).parents[1] / "data" / "checkpoints"
 OPTIMIZERS = [lambda net: refimpl.SGD(net, 0.1, 0.9, 0.01), lambda net: refimpl.Adam(net, 0.01)]

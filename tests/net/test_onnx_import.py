@@ -10,26 +10,8 @@ from refimpl import layers
 from refimpl.core.errors import LimitError
 from refimpl.net import ModelFileError, UnsupportedError
 from refimpl.net.onnx.reading import read_model
-from tests.support.onnx_models import graph_of, one_node, save
-
-from .nets import train
-from .test_backpropagation import assert_end_to_end
-
-WEIGHT = np.arange(8, dtype=np.float32).reshape(2, 4)
-
-
-def flatten_and_multiply():
-    """x.view(x.size(0), -1) @ w.T, as PyTorch's exporter writes it."""
-    nodes = [
-        make_node("Shape", ["x"], ["shape"]),
-        make_node("Constant", [], ["zero"], value_int=0),
-        make_node("Gather", ["shape", "zero"], ["n"]),
-        make_node("Unsqueeze", ["n", "axes"], ["n1"]),
-        make_node("Concat", ["n1", "rest"], ["target"], axis=0),
-        make_node("Reshape", ["x", "target"], ["input.1"]),
-        make_node("Gemm", ["input.1", "w"], ["y"], transB=1),
-    ]
-    return graph_of(nodes, {"x": ("batch", 2, 2)}, {"w": WEIGHT, "axes": [0], "rest": [-1]})
+from tests.support.nets import assert_end_to_end, train
+from tests.support.onnx_models import WEIGHT, flatten_and_multiply, graph_of, one_node, save
 
 
 def test_plumbing_leaves_no_node_and_any_batch_trains(tmp_path):

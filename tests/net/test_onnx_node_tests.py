@@ -32,11 +32,10 @@ def outcome(case, path):
         if output.name in run.blobs:
             got = run.blobs[output.name].data
             half = want.dtype.itemsize == 2  # the expected values round every step
-            right = (got.shape, got.dtype) == (want.shape, want.dtype) and np.allclose(
-                got.astype(float), want.astype(float), 2e-2 if half else case.rtol,
-                1e-3 if half else max(case.atol, 1e-6), equal_nan=True,
-            )  # fmt: skip
-            if not right:
+            rtol, atol = (2e-2, 1e-3) if half else (case.rtol, max(case.atol, 1e-6))
+            if (got.shape, got.dtype) != (want.shape, want.dtype):
+                return "wrong"
+            if not np.allclose(got.astype(float), want.astype(float), rtol, atol, equal_nan=True):
                 return "wrong"
     return "passed"
 

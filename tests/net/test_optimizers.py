@@ -6,8 +6,7 @@ import pytest
 import refimpl
 from refimpl import layers
 from refimpl.net import initialize
-
-from .nets import assert_same, stateful, tangled, train
+from tests.support.nets import assert_same, stateful, tangled, train
 
 
 def test_adams_first_step_is_lr_against_the_sign():

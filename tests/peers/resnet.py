@@ -1,4 +1,4 @@
-"""ResNet-18 in PyTorch, with the parameter names of timm/resnet18.a1_in1k, and its export."""
+"""The benchmark's ResNet-18 as a PyTorch module with trained weights, and exporting a module."""
 
 import warnings
 
@@ -7,47 +7,36 @@ import torch
 from torch import nn
 
 import refimpl
+from refimpl.bench.networks import networks
+from refimpl.bench.pytorch import run_nodes
 
 
-class Block(nn.Module):
-    def __init__(self, inputs, outputs, stride):
-        super().__init__()
-        self.conv1 = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
-        self.bn1 = nn.BatchNorm2d(outputs)
-        self.conv2 = nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False)
-        self.bn2 = nn.BatchNorm2d(outputs)
-        shortcut = nn.Conv2d(inputs, outputs, 1, stride, bias=False), nn.BatchNorm2d(outputs)
-        self.downsample = nn.Sequential(*shortcut) if stride > 1 else nn.Identity()
+class Pretrained(nn.Module):
+    """It has our list of nodes, and PyTorch's arithmetic. The weights are downloaded once."""
 
-    def forward(self, x):
-        y = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu()))
-        return (y + self.downsample(x)).relu()
-
-
-class ResNet18(nn.Module):
     def __init__(self):
+        from huggingface_hub import hf_hub_download
+        from safetensors.torch import load_file
+
         super().__init__()
-        self.conv1 = nn.Conv2d(3, 64, 7, 2, 3, bias=False)
-        self.bn1 = nn.BatchNorm2d(64)
-        for i, (inputs, outputs) in enumerate([(64, 64), (64, 128), (128, 256), (256, 512)]):
-            blocks = Block(inputs, outputs, 2 if i else 1), Block(outputs, outputs, 1)
-            self.add_module(f"layer{i + 1}", nn.Sequential(*blocks))
-        self.fc = nn.Linear(512, 1000)
+        net = networks()[1].task("float32").timed
+        self.nodes = [node for node in net.nodes.values() if not node.loss_weight]
+        weights = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
+        assert set(net.params) == {name for name in weights if "num_batches" not in name}
+        for name in net.params:
+            *path, last = name.split(".")
+            owner = self
+            for part in path:
+                if not hasattr(owner, part):
+                    owner.add_module(part, nn.Module())
+                owner = getattr(owner, part)
+            kind = nn.Buffer if last.startswith("running") else nn.Parameter
+            setattr(owner, last, kind(weights[name]))
+        self.eval()
 
     def forward(self, x):
-        x = nn.functional.max_pool2d(self.bn1(self.conv1(x)).relu(), 3, 2, 1)
-        x = self.layer4(self.layer3(self.layer2(self.layer1(x))))
-        return self.fc(nn.functional.adaptive_avg_pool2d(x, 1).flatten(1))
-
-
-def pretrained():
-    """It is downloaded once, from Hugging Face."""
-    from huggingface_hub import hf_hub_download
-    from safetensors.torch import load_file
-
-    model = ResNet18()
-    model.load_state_dict(load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")))
-    return model.eval()
+        weights = dict([*self.named_parameters(), *self.named_buffers()])
+        return run_nodes(self.nodes, weights | {"image": x})["fc"]
 
 
 def normalized(photograph):
@@ -62,10 +51,7 @@ def export(model, example, path, dynamo=False, **how):
         how = {"dynamic_shapes": ({0: torch.export.Dim.DYNAMIC},), "verbose": False} | how
     else:
         how = {"dynamic_axes": {"x": {0: "batch"}}, "do_constant_folding": False} | how
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        torch.onnx.export(
-            model, (torch.from_numpy(example),), path,
-            input_names=["x"], output_names=["y"], dynamo=dynamo, **how,
-        )  # fmt: skip
+    how |= {"input_names": ["x"], "output_names": ["y"], "dynamo": dynamo}
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(model, (torch.from_numpy(example),), path, **how)
     return path

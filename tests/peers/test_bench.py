@@ -3,10 +3,11 @@
 import pytest
 
 from refimpl import layers
-from refimpl.bench import checking, measuring, pytorch, workloads
+from refimpl.bench import checking, pytorch, workloads
 from refimpl.bench.measuring import CHANNELS_LAST, PYTORCH
 from refimpl.bench.networks import networks
 from refimpl.faults import FAULTS
+from tests.support.bench import measure
 
 ALL = [*workloads.headline(), *workloads.other_shapes(), *workloads.other_layers(), *networks()]
 
@@ -25,7 +26,7 @@ def test_every_workload_agrees_with_pytorch(workload, dtype):
 
 def test_both_layouts_are_checked_timed_and_weighed():
     pool = workloads.on(layers.AvgPool2d(2), (4, 16, 64, 64))
-    ours, theirs, last = measuring.measure(pool, ["numpy"], "float32", 1, repeats=2)
+    ours, theirs, last = measure(pool, repeats=2)
     assert [m.contender for m in (ours, theirs, last)] == ["numpy", PYTORCH, CHANNELS_LAST]
     assert all(m.correct and len(m.samples) == 2 for m in (ours, theirs, last))
     results = 4 * 16 * (64 * 64 + 32 * 32) * 4  # the bytes of dx and y
@@ -42,5 +43,5 @@ def test_channels_last_really_is():
 def test_a_wrong_forward_is_not_timed(monkeypatch):
     fault = FAULTS["lrn_alpha_not_divided"]
     monkeypatch.setattr(layers.LocalResponseNorm, "forward_vectorized", fault.function)
-    ours, theirs, _ = measuring.measure(workloads.small()[4], ["numpy"], "float32", 1, repeats=1)
+    ours, theirs, _ = measure(workloads.small()[4], repeats=1)
     assert (ours.correct, ours.samples, theirs.correct) == (False, [], True)

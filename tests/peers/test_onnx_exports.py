@@ -1,5 +1,7 @@
 """Models as PyTorch's two exporters write them, against PyTorch itself."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -37,7 +39,7 @@ def compare(net, model, x, relative, weights=True):
 
 
 def test_pretrained_resnet18_matches_in_scores_and_all_gradients(tmp_path, monkeypatch):
-    model, image = resnet.pretrained(), resnet.normalized("cat")
+    model, image = resnet.Pretrained(), resnet.normalized("cat")
     net = refimpl.load_onnx(resnet.export(model, image, tmp_path / "resnet18.onnx"))
     monkeypatch.chdir(tmp_path)
     run_py_blocks("onnx.md")
@@ -46,12 +48,16 @@ def test_pretrained_resnet18_matches_in_scores_and_all_gradients(tmp_path, monke
     assert scores.dtype == np.float32
     assert_close(scores, model(torch.from_numpy(image)), 1e-5)
     assert 281 <= scores.argmax() <= 285  # ImageNet's cats
+    # Both sides have our wiring. These are from a ResNet-18 that was written in PyTorch's modules.
+    recorded = {285: 3.5406, 281: -1.8792, 282: -2.3955, 287: -2.6049, 769: -5.37}
+    np.testing.assert_allclose(scores[0, list(recorded)], list(recorded.values()), atol=1e-3)
     # In float32 a ReLU's input may round to either side of 0, so gradients are compared in float64.
     both = np.concatenate([image, resnet.normalized("astronaut")]).astype(np.float64)
     # In a flat patch, rounding would decide which of a pooling's equal pixels wins.
     both += np.random.default_rng(0).normal(0, 1e-3, both.shape)
-    for module in model.double().modules():
-        module.eps = float(np.float32(1e-5))  # as the file has it
+    for i, node in enumerate(model.double().nodes):
+        if "eps" in node.layer.options:  # as the file has it
+            model.nodes[i] = replace(node, layer=replace(node.layer, eps=float(np.float32(1e-5))))
     compare(net, model, both, 1e-10)
 
 

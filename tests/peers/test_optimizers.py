@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import refimpl
-from tests.net.nets import tangled
+from tests.support.nets import tangled
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,9 @@
 
 import numpy as np
 from onnx import helper, numpy_helper
+from onnx.helper import make_node
+
+WEIGHT = np.arange(8, dtype=np.float32).reshape(2, 4)
 
 
 def graph_of(nodes, inputs, weights=None, outputs=("y",), opset=20):
@@ -23,8 +26,22 @@ def graph_of(nodes, inputs, weights=None, outputs=("y",), opset=20):
 
 def one_node(operator, arrays, opset=20, **attributes):
     feed = {f"x{i}": array for i, array in enumerate(arrays)}
-    node = helper.make_node(operator, list(feed), ["y"], **attributes)
+    node = make_node(operator, list(feed), ["y"], **attributes)
     return graph_of([node], feed, opset=opset), feed
+
+
+def flatten_and_multiply():
+    """x.view(x.size(0), -1) @ w.T, as PyTorch's exporter writes it."""
+    nodes = [
+        make_node("Shape", ["x"], ["shape"]),
+        make_node("Constant", [], ["zero"], value_int=0),
+        make_node("Gather", ["shape", "zero"], ["n"]),
+        make_node("Unsqueeze", ["n", "axes"], ["n1"]),
+        make_node("Concat", ["n1", "rest"], ["target"], axis=0),
+        make_node("Reshape", ["x", "target"], ["input.1"]),
+        make_node("Gemm", ["input.1", "w"], ["y"], transB=1),
+    ]
+    return graph_of(nodes, {"x": ("batch", 2, 2)}, {"w": WEIGHT, "axes": [0], "rest": [-1]})
 
 
 def save(model, folder):

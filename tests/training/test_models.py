@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import refimpl
-from refimpl.training import MODELS, Data, Recipe, Trainer
-from refimpl.training.subjects import bundled, open_net
+from refimpl.training import MODELS, Data, Setup, Trainer
+from refimpl.training.cases import bundled, open_net
 
 # Steps, and the score to beat. Chance is 0.1 for garments, and 0.06 for peaks.
 GOALS = {
@@ -20,7 +20,7 @@ GOALS = {
 
 
 def trained(model, steps, data=None, **changes):
-    trainer = Trainer(Recipe.of(model, **changes), data or bundled())
+    trainer = Trainer(Setup.of(model, **changes), data or bundled())
     for _ in range(steps):
         trainer.step()
     return trainer

@@ -1,13 +1,13 @@
 """Building a net one node at a time, with each weight sized to the blob that it meets."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from refimpl import layers
 from refimpl.core import Array, Layer, Shape
-from refimpl.core.names import find_name
 from refimpl.net import Net, initialize
 
 ACTIVATIONS: dict[str, Layer] = {
@@ -18,29 +18,31 @@ ACTIVATIONS: dict[str, Layer] = {
 }
 
 
-class Sketch:
-    """`sample` is a small batch of the net's inputs. Each method returns its output blob."""
+@dataclass
+class Builder:
+    """Each method returns its output blob."""
 
-    def __init__(
-        self, sample: Mapping[str, Array], classes: int, init: str, activation: str,
-        dtype: str, seed: int,
-    ) -> None:  # fmt: skip
-        self.net, self.classes = Net(seed=seed), classes
-        self.add = self.net.add
-        self.activation = ACTIVATIONS[find_name(activation, ACTIVATIONS, "activation")]
-        self._sample, self._init, self._dtype = sample, init, dtype
-        self._rng = np.random.default_rng(seed)
+    sample: Mapping[str, Array]  # a small batch of the net's inputs
+    classes: int
+    init: str
+    nonlinearity: str
+    dtype: str
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        self.net, self._rng = Net(seed=self.seed), np.random.default_rng(self.seed)
+        self.add, self.activation = self.net.add, ACTIVATIONS[self.nonlinearity]
 
     def shape(self, blob: str) -> Shape:
-        run = self.net.forward(self._sample, "numpy", False, training=False, outputs=[blob])
+        run = self.net.forward(self.sample, "numpy", False, training=False, outputs=[blob])
         return run.blobs[blob].shape
 
     def param(self, name: str, value: Any) -> str:
-        self.net.params[name] = np.asarray(value, self._dtype)
+        self.net.params[name] = np.asarray(value, self.dtype)
         return name
 
     def weight(self, name: str, shape: Shape, fans: tuple[float, float] | None = None) -> str:
-        values = initialize(shape, self._init, self._rng, fans=fans, dtype=self._dtype)
+        values = initialize(shape, self.init, self._rng, fans=fans, dtype=self.dtype)
         return self.param(f"{name}.weight", values)
 
     def bias(self, name: str, *shape: int) -> str:
@@ -68,17 +70,16 @@ class Sketch:
         weight = self.weight(name, (channels, filters, kernel, kernel), fans)
         return layers.ConvTranspose2d(stride, stride - 1, extra), x, weight
 
-    def batch_norm(self, name: str, x: str) -> str:
-        ones = np.ones(self.shape(x)[1])
-        starts = {"weight": ones, "bias": 0 * ones, "running_mean": 0 * ones, "running_var": ones}
-        params = (self.param(f"{name}.{part}", value.copy()) for part, value in starts.items())
-        return self.add(name, layers.BatchNorm(), x, *params)
+    def batch_norm(self, name: str, x: str, channels: int, training: bool = True) -> str:
+        starts = {"weight": 1, "bias": 0, "running_mean": 0, "running_var": 1}
+        params = (self.param(f"{name}.{k}", np.full(channels, v)) for k, v in starts.items())
+        return self.add(name, layers.BatchNorm(training=training), x, *params)
 
     def layer_norm(self, name: str, x: str) -> str:
         width = self.shape(x)[-1]
         weight = self.param(f"{name}.weight", np.ones(width))
         return self.add(name, layers.LayerNorm(), x, weight, self.bias(name, width))
 
-    def classify(self, x: str) -> None:
-        scores = self.linear("scores", x, self.classes)
+    def classify(self, x: str, name: str = "scores") -> None:
+        scores = self.linear(name, x, self.classes)
         self.add("loss", layers.SoftmaxCrossEntropy(), scores, "label", loss_weight=1.0)

@@ -18,7 +18,7 @@ from refimpl.net.onnx.imported import ImportedNet
 from refimpl.net.shapes import rehearse, stand_in
 
 from .models import MODELS
-from .trainer import Data, Recipe, Trainer, recipe_of
+from .trainer import Data, Setup, Trainer, setup_of
 
 # ImageNet's channel means and deviations, which most colour models expect to be taken off.
 _MEAN, _DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
@@ -34,28 +34,28 @@ def bundled() -> Data:
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class NetCase:
     """`like` has an array for each input. It gives the shape alone, unless it is `real`."""
 
     net: Net
     like: Mapping[str, Array]
-    recipe: Recipe | None = None  # of a built-in model, which feeds on `like["image"]`
+    setup: Setup | None = None  # of a built-in model, which feeds on `like["image"]`
     real: bool = False
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def built_in(cls, net: Net, recipe: Recipe, shape: Shape = _GARMENT) -> "Subject":
-        return cls(net, {"image": stand_in((1, *shape), recipe.dtype)}, recipe)
+    def built_in(cls, net: Net, setup: Setup, shape: Shape = _GARMENT) -> "NetCase":
+        return cls(net, {"image": stand_in((1, *shape), setup.dtype)}, setup)
 
     @classmethod
-    def of(cls, checkpoint: Checkpoint) -> "Subject":
+    def of(cls, checkpoint: Checkpoint) -> "NetCase":
         net, shape = checkpoint.net, checkpoint.notes.get("image_shape")
         if checkpoint.inputs:
             return cls(net, checkpoint.inputs, real=True)
-        if (recipe := recipe_of(checkpoint)) and isinstance(shape, list) and len(shape) == 3:
+        if (setup := setup_of(checkpoint)) and isinstance(shape, list) and len(shape) == 3:
             if not all(isinstance(n, int) and 1 <= n <= 4096 for n in shape):
                 raise InputError(f"its image_shape is {shape}.")
-            return cls.built_in(net, recipe, tuple(shape))
+            return cls.built_in(net, setup, tuple(shape))
         for like in _candidates(net):
             with suppress(RefimplError):
                 for _ in rehearse(net, like):
@@ -71,11 +71,11 @@ class Subject:
 
     def inputs(self, samples: int = 1, picture: Picture = None) -> dict[str, Array]:
         """A batch whose first image is `picture`. Only a built-in model's may have any size."""
-        if self.recipe:
+        if self.setup:
             images, labels = _images((samples, *self.like["image"].shape[1:]), picture)
-            noise = np.random.default_rng(0).random(images.shape).astype(self.recipe.dtype)
+            noise = np.random.default_rng(0).random(images.shape).astype(self.setup.dtype)
             labels %= np.size(self.net.params.get("scores.bias", GARMENTS)) or 1
-            return MODELS[self.recipe.model].task.feed(images.astype(noise.dtype), labels, noise)
+            return MODELS[self.setup.model].task.feed(images.astype(noise.dtype), labels, noise)
         fed = {name: a if self.real else _made_up(a) for name, a in self.like.items()}
         if (name := self.image) and (picture is not None or not self.real):
             like = self.like[name]
@@ -91,20 +91,20 @@ class Subject:
         for name, like in self.like.items():
             if is_float(like.dtype) and like.size:
                 fits = like.shape[1:] == (784,) or (like.ndim == 4 and like.shape[1] in (1, 3))
-                return name if fits or self.recipe else None
+                return name if fits or self.setup else None
         return None
 
 
-def open_net(source: str, seed: int = 0) -> Subject:
+def open_net(source: str, seed: int = 0) -> NetCase:
     """A built-in model by its name, or the file at a path."""
     if Path(source).is_file():
         onnx = source.lower().endswith(".onnx")
-        return Subject.of(Checkpoint(load_onnx(source)) if onnx else Checkpoint.load(source))
+        return NetCase.of(Checkpoint(load_onnx(source)) if onnx else Checkpoint.load(source))
     try:
-        recipe = Recipe.of(source, seed=seed)
+        setup = Setup.of(source, seed=seed)
     except UnknownNameError as error:
         raise InputError(f"there is no file {source}, and {error}") from None
-    return Subject.built_in(Trainer(recipe, bundled()).net, recipe)
+    return NetCase.built_in(Trainer(setup, bundled()).net, setup)
 
 
 def plant(net: Net, fault: Fault) -> str:

@@ -4,6 +4,7 @@ import numpy as np
 
 import refimpl
 from refimpl import layers
+from refimpl.net import blocks
 
 
 def tangled(**how):
@@ -36,12 +37,39 @@ def stateful(seed=0):
     return net, {"x": rng.normal(size=(8, 4)), "label": rng.integers(3, size=8)}
 
 
+def three_branches(bias, activation=None, stride=2):
+    """PaddlePaddle's own test values: with ones, each branch is a known row's outer square."""
+    shapes = {"a": 1, "wa": 5, "b": 2, "wb": 4, "c": 2, "wc": 3}
+    net = refimpl.Net({name: np.ones((1, 1, n, n)) for name, n in shapes.items()} | {"bias": bias})
+    plain, strided = layers.ConvTranspose2d(), layers.ConvTranspose2d(stride)
+    branches = [(plain, "a", "wa"), (plain, "b", "wb"), (strided, "c", "wc")]
+    assert blocks.conv_transpose(net, "up", branches, "bias", activation) == "up"
+    return net
+
+
 def train(optimizer, inputs, steps):
     for _ in range(steps):
         run = optimizer.net.forward(inputs)
         run.backward()
         optimizer.step(run)
     return optimizer.net.params
+
+
+def assert_end_to_end(net, inputs, names):
+    """The net's own gradients of its loss pass the checker."""
+
+    def run(values):
+        net.params |= {n: v for n, v in zip(names, values, strict=True) if n in net.params}
+        fed = {n: v for n, v in zip(names, values, strict=True) if n not in net.params}
+        return net.forward(inputs | fed)
+
+    def backward(g, *values):
+        ran = run(values)
+        ran.backward(wrt=names)
+        return [g * ran.blobs[name].diff for name in names]
+
+    start = [(net.params | inputs)[name] for name in names]
+    refimpl.assert_gradients(lambda *values: np.array(run(values).loss), backward, start)
 
 
 def assert_same(params, others):
