@@ -27,7 +27,7 @@ def test_a_cell_is_named_as_people_write_it(run, cell):
     assert status == 0
     assert "dx[1, 2] = dy[1, 2] · slope" in output
     assert f"= {case.grad_outputs[0][1, 2] * slope:.4g}" in output
-    assert "slope = 1 - y[i] ** 2" in output
+    assert "return 1 - y**2" in output
 
 
 @pytest.mark.parametrize(

@@ -17,13 +17,13 @@ BORROWED = {
     ),
     "its loops": answered(
         "ex01_sigmoid",
-        "refimpl.LAYERS['Sigmoid'].backward_loops(y.ravel(), dy.ravel(), dx.ravel())",
+        "refimpl.LAYERS['Sigmoid'].backward_loops(x.ravel(), y.ravel(), dy.ravel(), dx.ravel())",
     ),
     "its vectorized form": answered(
         "ex01_sigmoid",
         "import numpy",
-        "from refimpl.layers.activation.vectorized import sigmoid_backward as mine",
-        "dx[...] = mine(numpy, y, dy)",
+        "from refimpl.layers.activation.vectorized import sigmoid_slope as mine",
+        "dx[...] = dy * mine(numpy, x, y)",
     ),
     "a subclass": f"{HEAD}class MySigmoid(layers.Sigmoid): pass",
     "its functions as methods": f"{HEAD}class MySigmoid(refimpl.Layer):\n"
