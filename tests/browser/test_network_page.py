@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from refimpl.training import Recipe, Trainer
-from refimpl.training.subjects import bundled
+from refimpl.training import Setup, Trainer
+from refimpl.training.cases import bundled
 from tests.support.uploads import MARKUP, small_onnx
 
 expect.set_options(timeout=60_000)
@@ -33,7 +33,7 @@ def cell(page, node, what):
 def test_step_start_pause_reload_and_reset(page):
     visit(page, "model=two-heads")
     page.click("#step")
-    trainer = Trainer(Recipe.of("two-heads"), bundled())
+    trainer = Trainer(Setup.of("two-heads"), bundled())
     losses = [trainer.step()]
     expect(page.locator("#progress")).to_have_text(f"step 1, loss {losses[0]:.3g}")
     page.click("#start")

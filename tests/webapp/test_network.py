@@ -12,9 +12,9 @@ from PIL import Image
 
 import refimpl
 from refimpl import layers
-from refimpl.training import MODELS, Recipe, Trainer
-from refimpl.training.subjects import bundled
-from tests.net.nets import assert_same, stateful, tangled
+from refimpl.training import MODELS, Setup, Trainer
+from refimpl.training.cases import bundled
+from tests.support.nets import assert_same, stateful, tangled
 from tests.support.onnx_models import graph_of, one_node
 from tests.support.uploads import MARKUP, small_onnx
 from webapp import create_app
@@ -55,7 +55,7 @@ def test_every_model_draws_and_opens_a_node(model, client):
 
 
 def test_training_is_the_trainers_own_and_a_link_repeats_it(client, tmp_path):
-    trainer = Trainer(Recipe.of("two-heads", lr=0.01, seed=3), bundled())
+    trainer = Trainer(Setup.of("two-heads", lr=0.01, seed=3), bundled())
     losses = [trainer.step() for _ in range(6)]
     query = {"model": "two-heads", "lr": "1e-2", "seed": 3}
     for step in (6, 2, 6):
@@ -123,7 +123,7 @@ def test_the_check_finds_a_planted_bug_and_its_layer_page_has_the_real_values(cl
     assert (page.path, page.params["fault"]) == ("/layers/Conv2d", "conv_flipped_dweight")
     visitor = Visitor(client.cookies["refimpl_visitor"], client.app.state.uploads)
     case = visitor.get(page.params["case"], refimpl.Case)
-    weight = Trainer(Recipe.of("lenet"), bundled()).net.params["conv2.weight"]
+    weight = Trainer(Setup.of("lenet"), bundled()).net.params["conv2.weight"]
     np.testing.assert_array_equal(case.inputs[1], weight)
     assert case.grad_outputs[0].any()
 

@@ -17,7 +17,7 @@ from refimpl.core.arrays import is_float
 from refimpl.net import NetRun
 from refimpl.net.onnx.imported import ImportedNet
 from refimpl.training import Trainer
-from refimpl.training.subjects import Picture, Subject, bundled, is_garment, plant
+from refimpl.training.cases import NetCase, Picture, bundled, is_garment, plant
 
 from .limits import check_net
 from .settings import Settings
@@ -55,7 +55,7 @@ class Session:
             self.subject = replace(upload, net=net)
         elif recipe:
             self.trainer = Trainer(recipe, bundled())
-            self.subject = Subject.built_in(self.trainer.net, recipe)
+            self.subject = NetCase.built_in(self.trainer.net, recipe)
         self.net = self.subject.net
         self.shapes = check_net(self.net, self.subject.inputs())
         self.planted = fault and plant(self.net, fault)
@@ -99,7 +99,7 @@ class Session:
 
     def statistics(self, picture: PictureRun) -> Statistics:
         """Over a batch, where the net takes one. Otherwise it is of the picture's own run."""
-        batched = self.subject.recipe and self.subject.like["image"].size <= 3 * 32 * 32
+        batched = self.subject.setup and self.subject.like["image"].size <= 3 * 32 * 32
         key = None if batched else picture
         if self._statistics is None or self._statistics[0] is not key:
             run, samples = picture.run, 1
@@ -109,7 +109,7 @@ class Session:
                     check_net(self.net, self.subject.inputs(samples))
                 run = self.net.forward(self.subject.inputs(samples), "numpy")
                 run.backward(wrt=set(self.net.inputs) - self.net.fixed)
-            self._statistics = key, statistics_of(run, self.subject.recipe, samples)
+            self._statistics = key, statistics_of(run, self.subject.setup, samples)
         return self._statistics[1]
 
     def _run_picture(self, picture: Picture, target: int | None) -> PictureRun:
@@ -140,7 +140,7 @@ class Session:
         run.backward(seeds, wrt=set(net.inputs) - net.fixed, params=not losses)
         saliency = run.blobs[image].diff if image else None
         if losses:
-            if self.subject.recipe and output.ndim == 2 and not is_garment(picture):
+            if self.subject.setup and output.ndim == 2 and not is_garment(picture):
                 # Such a picture has no label, so its loss is that of the chosen class.
                 run = net.forward(inputs | {"label": [target]}, "numpy", training=False)
             run.backward(wrt=set(net.inputs) - net.fixed)

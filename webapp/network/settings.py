@@ -9,16 +9,17 @@ from refimpl.core.names import find_name
 from refimpl.data import GARMENTS, PHOTOGRAPHS
 from refimpl.faults import Fault, find_fault
 from refimpl.net.initializers import SCHEMES
-from refimpl.training import MODELS, Recipe
-from refimpl.training.sketch import ACTIVATIONS
-from refimpl.training.subjects import Subject
+from refimpl.training import MODELS, Setup
+from refimpl.training.builder import ACTIVATIONS
+from refimpl.training.cases import NetCase
+from refimpl.training.trainer import OPTIMIZERS
 
 from ..visitors import Visitor
 from .limits import MODEL_BYTES, MOST_STEPS
 
 UPLOADED = "@"  # begins the id of a visitor's own model or picture
 _PICTURES = GARMENTS + PHOTOGRAPHS
-_CHOICES = {"init": SCHEMES, "activation": ACTIVATIONS, "optimizer": ("sgd", "adam")}
+_CHOICES = {"init": SCHEMES, "activation": ACTIVATIONS, "optimizer": OPTIMIZERS}
 PARAMETERS = ("model", *_CHOICES, "lr", "seed", "fault", "step", "picture", "class", "node", "tab")
 FORM = {  # what the page's controls offer
     "models": MODELS,
@@ -32,8 +33,8 @@ FORM = {  # what the page's controls offer
 @dataclass(frozen=True)
 class Settings:
     model: str  # a built-in one's name, or the id of an upload
-    recipe: Recipe | None  # of a built-in one
-    upload: Subject | None
+    recipe: Setup | None  # of a built-in one
+    upload: NetCase | None
     fault: Fault | None
     step: int
     picture: str
@@ -48,13 +49,13 @@ def read_query(query: Mapping[str, str], visitor: Visitor) -> Settings:
     if not model.startswith(UPLOADED):
         words = {name: text[name] or None for name in _CHOICES}
         lr, seed = _number(text, "lr", float, 1000), _number(text, "seed", int, 2**32)
-        recipe = Recipe.of(model or "lenet", **words, lr=lr, seed=seed)
+        recipe = Setup.of(model or "lenet", **words, lr=lr, seed=seed)
         model, step = recipe.model, _number(text, "step", int, MOST_STEPS) or 0
     if picture and not picture.startswith(UPLOADED):
         picture = find_name(picture, _PICTURES, "picture")
     fault = find_fault(text["fault"]) if text["fault"] else None
     target, node, tab = _number(text, "class", int, 10**7), text["node"], text["tab"][:32]
-    upload = None if recipe else visitor.get(model.removeprefix(UPLOADED), Subject)
+    upload = None if recipe else visitor.get(model.removeprefix(UPLOADED), NetCase)
     return Settings(model, recipe, upload, fault, step, picture, target, node, tab)
 
 

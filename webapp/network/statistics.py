@@ -11,7 +11,7 @@ from refimpl import Layer, RefimplError, Run
 from refimpl.core import Array
 from refimpl.core.arrays import is_float
 from refimpl.net import NetRun
-from refimpl.training import MODELS, Recipe
+from refimpl.training import MODELS, Setup
 
 FLAT = 0.1  # of an activation's steepest slope. For tanh, it is beyond ±0.95
 _BINS = 31
@@ -75,7 +75,7 @@ class Statistics:
     first_bad: tuple[str, str] | None  # the node, and what to say of it
 
 
-def statistics_of(run: NetRun, recipe: Recipe | None, samples: int) -> Statistics:
+def statistics_of(run: NetRun, recipe: Setup | None, samples: int) -> Statistics:
     @cache
     def of_blob(name: str) -> DataAndDiff:
         data, diff = run.blobs[name].data, run.blobs[name].diff

@@ -5,14 +5,14 @@ from refimpl.core import InputError
 from refimpl.net.checkpoint import read_checkpoint
 from refimpl.net.onnx.imported import ImportedNet
 from refimpl.net.onnx.reading import read_model
-from refimpl.training.subjects import Subject
+from refimpl.training.cases import NetCase
 
 from ..limits import check_option
 from ..uploads import is_case, temporary_file
 from . import limits
 
 
-def read_subject(raw: bytes) -> Subject:
+def read_subject(raw: bytes) -> NetCase:
     if raw.startswith((b"PK", b"\x80")):
         raise InputError(
             "it is a zip or a pickle, as PyTorch's .pt files are, and reading one would run its "
@@ -29,7 +29,7 @@ def read_subject(raw: bytes) -> Subject:
     for node in checkpoint.net.nodes.values():  # even to plan a huge window is too much work
         for name, value in node.layer.options.items():
             check_option(type(node.layer), name, value)
-    subject = Subject.of(checkpoint)
+    subject = NetCase.of(checkpoint)
     limits.check_inputs(subject.like)
     limits.check_net(subject.net, subject.inputs())
     return subject
