@@ -1,7 +1,6 @@
 """Data-parallel training on MPI: each rank has the whole net, and a share of each batch."""
 
 import importlib
-import math
 import os
 import sys
 import time
@@ -17,7 +16,6 @@ from refimpl.core import Array, BackendError, Run
 from refimpl.core.arrays import FLOAT32, FLOAT64
 from refimpl.core.arrays.device import to_host
 from refimpl.core.usercode import explain_error
-from refimpl.layers import Mean, SoftmaxCrossEntropy
 
 from .errors import GraphError
 from .graph import Node, leading_to, plan_backward
@@ -201,11 +199,7 @@ def _terms(run: NetRun, nodes: list[Node]) -> dict[str, int | None]:
 
 def _averaged(run: Run) -> int | None:
     """How many terms the layer averages, if it averages over the samples, along axis 0."""
-    layer, shape = run.layer, np.shape(run.inputs[0]) or (1,)  # type: ignore[arg-type]
-    if isinstance(layer, SoftmaxCrossEntropy):
-        kept = int(np.sum(run.inputs[1] != layer.ignore_index))
-        return kept if layer.reduction == "mean" else None
-    if isinstance(layer, Mean):
-        over_samples = layer.axes is None or 0 in np.mod(layer.axes, len(shape)).ravel()
-        return math.prod(shape) if over_samples else None
-    return None if run.output.ndim else shape[0]
+    terms = run.plan.terms
+    if terms is None and not run.output.ndim:  # a loss that says nothing is a mean over samples
+        terms = (np.shape(run.inputs[0]) or (1,))[0]  # type: ignore[arg-type]
+    return terms if isinstance(terms, int) else None

@@ -39,12 +39,12 @@ ROUNDS, STEPS = 7, 5
 def draw(workload, elements):
     """Its inputs, with a batch that gives x about this many elements."""
     rng = np.random.default_rng(0)
-    batch = max(elements // math.prod(workload.recipes[0][1:]), workload.batch)
+    batch = max(elements // math.prod(workload.sources[0][1:]), workload.batch)
     return [
-        recipe(rng, batch)
-        if callable(recipe)
-        else rng.standard_normal([batch if n == N else n for n in recipe], np.float32)
-        for recipe in workload.recipes
+        source(rng, batch)
+        if callable(source)
+        else rng.standard_normal([batch if n == N else n for n in source], np.float32)
+        for source in workload.sources
     ]
 
 

@@ -50,9 +50,9 @@ def test_without_a_gpu_it_says_so_and_does_not_pass():
 def small(workload):
     """Two samples, or 80 rows, or 999 numbers."""
     batch = {L.SequenceMax: 80, L.Tanh: 999}.get(type(workload.layer), 2)
-    first, *others = workload.recipes
+    first, *others = workload.sources
     return dataclasses.replace(
-        workload, batch=batch, recipes=[(*first[:2], 7, 9)[: len(first)], *others]
+        workload, batch=batch, sources=[(*first[:2], 7, 9)[: len(first)], *others]
     )
 
 

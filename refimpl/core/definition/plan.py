@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from ..arrays import Array, Shape
 from ..errors import InputError
@@ -19,6 +20,7 @@ class Plan:
     integers:  the outputs and saved arrays that hold indices.
     window:    the cells of a sliding window, by which the work exceeds the size of the arrays.
     elementwise: whether each output is a function of the same cell of the one input alone.
+    terms:     how many terms the output averages, if it mixes the samples so, or "summed".
     cuts:      for built-in layers, the axes along which the vectorized code may be given a chunk
                of each array. They line up: the first of x goes with the first of y, and so on.
                An array that is not listed, or is broadcast there, is shared by the chunks. If it
@@ -32,6 +34,7 @@ class Plan:
     integers: Collection[str] = ()
     window: int = 1
     elementwise: bool = False
+    terms: int | Literal["summed"] | None = None
     cuts: Mapping[str, Sequence[int]] = field(default_factory=dict)
     scratch: int = 0
 

@@ -54,6 +54,7 @@ class SoftmaxCrossEntropy(BuiltIn, prefix="cross_entropy"):
             {"divisor": divisor, "reduce": reduce},
             views={"labels": (samples, positions), "y": (math.prod(shape),)}
             | {"logits": view, "probabilities": view},
+            terms=int(kept.sum()) if self.reduction == "mean" else "summed" if reduce else None,
             cuts=dict.fromkeys(["logits", "labels", "probabilities"] + ["y"] * (not reduce), (0,)),
         )
 

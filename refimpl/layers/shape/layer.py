@@ -1,6 +1,7 @@
 """Moving values: options, shapes, formulas and examples."""
 
 import math
+from dataclasses import replace
 
 from refimpl.core import Array, Draw, Input, InputError, OptionError, Plan, Shape, option
 from refimpl.core.definition.plan import resolve_axis
@@ -221,7 +222,8 @@ class Mean(BuiltIn):
         kept = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape))
         shape = tuple(n for axis, n in enumerate(kept) if self.keepdims or axis not in axes)
         count = math.prod(x.shape[axis] for axis in axes)
-        return flat(x, shape, shape=shape, axes=axes, count=count, **broadcasting(x.shape, y=kept))
+        plan = flat(x, shape, shape=shape, axes=axes, count=count, **broadcasting(x.shape, y=kept))
+        return replace(plan, terms=x.size if 0 in axes else None)
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
         return [draw.data(*draw.shape(3, 4, least=draw.axes_for(*self._listed(0))))]
