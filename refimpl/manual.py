@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from refimpl.conformance.conventions import conventions_of
 from refimpl.core import LAYERS
 from refimpl.core.description import Description, describe
 from refimpl.faults import FAULTS
@@ -46,7 +45,7 @@ def _layer(layer: Description) -> Iterator[str]:
     for each in cls.declared_inputs():
         gradient = "yes" if each.kind == "float" else f"none ({each.kind})"
         yield f"| `{each.name}` | {each.axes} | {gradient} |"
-    if conventions := conventions_of(cls):
+    if conventions := cls.conventions:
         yield "\n| [Convention](conformance.md#conventions) | Meaning | As |\n|---|---|---|"
         yield from (f"| `{each}` | {each.meaning} | {each.precedent} |" for each in conventions)
     for title, formulas in (("Forward", cls.forward_formulas), ("Backward", cls.backward_formulas)):

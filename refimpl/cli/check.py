@@ -24,32 +24,22 @@ _STYLES = {"PASS": "bold green", "FAIL": "bold red", "INCONCLUSIVE": "bold yello
 _NODE_ELEMENTS = 1000  # a larger input of a node is sampled
 _CORNER = 50_000  # elements, to which a larger node's inputs are cut
 
+_TARGET = "A layer's name, my_file.py:MyLayer, my_file.py for all in it, or a case file."
+_BACKEND = "loops, numpy, cupy or numba. Default: numpy, or each version in your file."
+_NET = "Check each node of a model, checkpoint or ONNX file."
+
 
 def check(
-    target: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="LAYER",
-            help="A layer's name, my_file.py:MyLayer, my_file.py for all in it, or a case file.",
-        ),
-    ] = None,
+    target: Annotated[str | None, typer.Argument(metavar="LAYER", help=_TARGET)] = None,
     everything: Annotated[bool, typer.Option("--all", help="Check every built-in layer.")] = False,
     options: Annotated[
         list[str] | None,
         typer.Option("--option", "-o", metavar="NAME=VALUE", help="Set an option, as in stride=2."),
     ] = None,
-    backend: Annotated[
-        str | None,
-        typer.Option(
-            help="loops, numpy, cupy or numba. Default: numpy, or each version in your file."
-        ),
-    ] = None,
+    backend: Annotated[str | None, typer.Option(help=_BACKEND)] = None,
     seed: Annotated[int, typer.Option(min=0, help="For the inputs and upstream gradients.")] = 0,
     fault: Annotated[str | None, typer.Option(help="Plant a bug from the catalogue.")] = None,
-    net: Annotated[
-        str | None,
-        typer.Option(metavar="MODEL", help="Check each node of a model, checkpoint or ONNX file."),
-    ] = None,
+    net: Annotated[str | None, typer.Option(metavar="MODEL", help=_NET)] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
     """Check a layer's backward pass against finite differences."""
@@ -67,12 +57,11 @@ def check(
     ]
     several = everything or len(jobs) > 1
 
-    console = Console(soft_wrap=True)
     reports = []
     for case, each in jobs:
         reports.append(check_layer(case.layer, case.inputs, each, seed))
         if not as_json:
-            _show(console, case, reports[-1], each, brief=several)
+            _show(case, reports[-1], each, brief=several)
     if as_json:
         entries = [
             {"layer": case.layer.name, "backend": each, "seed": seed} | report.to_dict()
@@ -99,7 +88,7 @@ def _check_net(
     if as_json:
         print(report.to_json())
     else:
-        _print(Console(soft_wrap=True), Text(str(report)))
+        _print(str(report))
         if fault:
             print(f"\nThe bug planted in {planted}: {find_fault(fault).explanation}")
     raise typer.Exit(0 if report else 1)
@@ -116,9 +105,8 @@ def _versions(cls: type[Layer]) -> list[str]:
 def split_options(options: list[str]) -> dict[str, str]:
     for option in options:
         if "=" not in option:
-            raise OptionError(
-                f"an option is written NAME=VALUE, as in stride=2, but came as {option!r}."
-            )
+            form = "an option is written NAME=VALUE, as in stride=2"
+            raise OptionError(f"{form}, but came as {option!r}.")
     return dict(option.split("=", 1) for option in options)
 
 
@@ -152,16 +140,14 @@ def _layers(target: str | None) -> list[type[Layer]]:
     return [defined[find_name(name, defined, f"layer in {path} called")]]
 
 
-def _show(console: Console, case: Case, report: Report, backend: str, brief: bool) -> None:
-    if brief and report:
-        text = Text(f"PASS  {case.layer!r} on {backend}")
-    else:
-        shapes = ", ".join("None" if each is None else str(each.shape) for each in case.inputs)
-        text = Text(f"{case.layer!r} on {backend}, with inputs {shapes}\n{report}")
-    _print(console, text)
+def _show(case: Case, report: Report, backend: str, brief: bool) -> None:
+    shapes = ", ".join("None" if each is None else str(each.shape) for each in case.inputs)
+    title = f"{case.layer!r} on {backend}"
+    _print(f"PASS  {title}" if brief and report else f"{title}, with inputs {shapes}\n{report}")
 
 
-def _print(console: Console, text: Text) -> None:
+def _print(words: str) -> None:
+    text = Text(words)
     for word, style in _STYLES.items():
         text.highlight_regex(f"(?m)^{word}", style)
-    console.print(text)
+    Console(soft_wrap=True).print(text)

@@ -4,9 +4,8 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 from rich.console import Console
@@ -15,10 +14,12 @@ from rich.progress import Progress as ProgressBar
 from rich.text import Text
 
 from refimpl import conformance
-from refimpl.conformance.report import Progress, Report
+from refimpl.conformance.reports import Report
+from refimpl.conformance.reports.results import Progress
 from refimpl.conformance.running import replay
 from refimpl.core import InputError
 
+_FAILURES, _CASES = Path("refimpl-failures"), Path("refimpl-cases")
 _SECONDS_BETWEEN_LINES = 5  # of progress, where stderr is a log and not a terminal
 _STYLES = {
     r"\b(PASSED|pass(?= \d))": "bold green",
@@ -26,54 +27,37 @@ _STYLES = {
     r"\b(CONVENTION|NOTHING WAS CHECKED)\b": "bold yellow",
 }
 
-Layers = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--layer", "--layers", "-l", help="A layer, or several with commas. Default: all."
-    ),
-]
-Dtypes = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--dtype", "--dtypes", "-d", help="float64, float32 (the default), float16, bfloat16, all."
-    ),
-]
+_LAYERS = "A layer, or several with commas. Default: all."
+_DTYPES = "float64, float32 (the default), float16, bfloat16, all."
+_DECLARE = "Declare a convention, as in ties=split or SequenceMax.ties=split."
+_COARSER = "An arithmetic coarser than the arrays, such as tf32."
+_BACKENDS = (
+    "my_file.py:function, a shared library, torch, jax, onnxruntime, "
+    "or our own loops, numpy, numba or cupy."
+)
+_FILES = "Run this case file or folder, in place of drawn cases."
+
+Layers = Annotated[list[str] | None, typer.Option("--layer", "--layers", "-l", help=_LAYERS)]
+Dtypes = Annotated[list[str] | None, typer.Option("--dtype", "--dtypes", "-d", help=_DTYPES)]
 Seed = Annotated[int, typer.Option(min=0, help="Another seed gives other cases.")]
 Conventions = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--convention", "-c", metavar="NAME=VALUE",
-        help="Declare a convention, as in ties=split or SequenceMax.ties=split.",
-    ),
-]  # fmt: skip
-Precision = Annotated[
-    str | None, typer.Option(help="An arithmetic coarser than the arrays, such as tf32.")
+    list[str] | None, typer.Option("--convention", "-c", metavar="NAME=VALUE", help=_DECLARE)
 ]
+Precision = Annotated[str | None, typer.Option(help=_COARSER)]
 Json = Annotated[Path | None, typer.Option("--json", help="Write a JSON report. - prints it.")]
 JUnit = Annotated[Path | None, typer.Option("--junit", help="Write a JUnit XML report.")]
 Html = Annotated[Path | None, typer.Option("--html", help="Write the report as one HTML page.")]
 
 
 def conform(
-    backend: Annotated[
-        str,
-        typer.Argument(
-            help="my_file.py:function, a shared library, torch, jax, onnxruntime, "
-            "or our own loops, numpy, numba or cupy."
-        ),
-    ],
+    backend: Annotated[str, typer.Argument(help=_BACKENDS)],
     layers: Layers = None,
     dtypes: Dtypes = None,
     seed: Seed = 0,
     conventions: Conventions = None,
     precision: Precision = None,
-    files: Annotated[
-        list[Path] | None,
-        typer.Option("--case", help="Run this case file or folder, in place of drawn cases."),
-    ] = None,
-    out: Annotated[Path, typer.Option(help="The folder for the failures' case files.")] = Path(
-        "refimpl-failures"
-    ),
+    files: Annotated[list[Path] | None, typer.Option("--case", help=_FILES)] = None,
+    out: Annotated[Path, typer.Option(help="The folder for the failures' case files.")] = _FAILURES,
     timeout: Annotated[float, typer.Option(help="Seconds for a library to answer a case.")] = 10.0,
     json: Json = None,
     junit: JUnit = None,
@@ -84,20 +68,17 @@ def conform(
         raise InputError("a case file has its own layer and dtype. Leave out --layer and --dtype.")
     outlets = _Outlets(json, junit, html)
     with _progress() as progress:
+        given: Any = {"conventions": conventions, "precision": precision, "timeout": timeout}
         if files:
-            report = replay(backend, files, conventions, precision=precision, timeout=timeout)
+            report = replay(backend, files, **given)
         else:
-            report = conformance.conform(
-                backend, layers, dtypes, seed, conventions,
-                precision=precision, save=out, timeout=timeout, progress=progress,
-            )  # fmt: skip
+            given |= {"save": out, "progress": progress}
+            report = conformance.conform(backend, layers, dtypes, seed, **given)
     outlets.finish(report)
 
 
 def cases(
-    folder: Annotated[Path, typer.Argument(help="Where the case files go.")] = Path(
-        "refimpl-cases"
-    ),
+    folder: Annotated[Path, typer.Argument(help="Where the case files go.")] = _CASES,
     layers: Layers = None,
     dtypes: Dtypes = None,
     seed: Seed = 0,
@@ -132,10 +113,8 @@ def _progress() -> Iterator[Progress]:
     """A bar on stderr. What a backend prints goes there too, so that stdout holds the report."""
     console = Console(file=sys.stderr)
     label = TextColumn("{task.description}", markup=False)
-    bar = ProgressBar(
-        BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), label,
-        console=console, transient=True, disable=not console.is_terminal,
-    )  # fmt: skip
+    columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), label
+    bar = ProgressBar(*columns, console=console, transient=True, disable=not console.is_terminal)
     task, logged = bar.add_task("", total=1), time.monotonic()
 
     def show(share: float, what: str) -> None:
@@ -149,37 +128,29 @@ def _progress() -> Iterator[Progress]:
         yield show
 
 
-@dataclass(frozen=True)
 class _Outlets:
     """Where a report goes. A path that cannot work is refused before the run, and not after it."""
 
-    json: Path | None
-    junit: Path | None
-    html: Path | None
-
-    def __post_init__(self) -> None:
-        for path in filter(None, (self.json, self.junit, self.html)):
+    def __init__(self, json: Path | None, junit: Path | None, html: Path | None) -> None:
+        formats = {Report.to_json: json, Report.to_junit: junit, Report.to_html: html}
+        self.writers = [(path, write) for write, path in formats.items() if path]
+        for path, _ in self.writers:
             if path.is_dir() or not path.parent.is_dir():
                 problem = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
                 raise InputError(f"{path}: a report cannot be written there, since {problem}.")
 
     def finish(self, report: Report) -> NoReturn:
-        writers = (
-            (self.json, report.to_json),
-            (self.junit, report.to_junit),
-            (self.html, report.to_html),
-        )
-        if not any(str(path) == "-" for path, _ in writers):
+        if not any(str(path) == "-" for path, _ in self.writers):
             text = Text(str(report))
             for pattern, style in _STYLES.items():
                 text.highlight_regex(pattern, style)
             Console(soft_wrap=True).print(text)
-        for path, write in writers:
+        for path, write in self.writers:
             if str(path) == "-":
-                print(write())
-            elif path:
+                print(write(report))
+            else:
                 try:
-                    path.write_text(write(), encoding="utf-8", errors="backslashreplace")
+                    path.write_text(write(report), encoding="utf-8", errors="backslashreplace")
                 except OSError as error:
                     raise InputError(f"{path}: cannot be written: {error.strerror}.") from error
         unreadable = any(each.status == "unreadable" for each in report.outcomes)

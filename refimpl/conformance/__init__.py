@@ -1,11 +1,12 @@
 """The conformance kit: is another backend right, forward and backward? (docs/conformance.md)
 
-cases.py draws the cases, examiner.py calls the backend, judging.py compares its results with
-truth.py, and failures.py shrinks and diagnoses what is wrong.
+drawing/ makes the cases, judging/ compares a backend's results with those of truth/, shrinking/
+makes what is wrong small and names its cause, and reports/ writes that down. running.py joins them.
 """
 
 from .files import verify, write_cases
-from .report import Failure, Report
+from .reports import Report
+from .reports.results import Failure
 from .running import conform
 from .testing import assert_conforms, pytest_cases
 

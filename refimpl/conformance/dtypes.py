@@ -11,9 +11,8 @@ from refimpl.core.names import find_name
 DTYPES = ("float64", "float32", "float16", "bfloat16")
 PRECISIONS = ("float64", "float32", "tf32", "float16", "bfloat16")  # from the finest
 
-_OTHER_NAMES = {"double": "float64", "single": "float32", "half": "float16", "bf16": "bfloat16"} | {
-    f"{prefix}{bits}": f"float{bits}" for prefix in ("f", "fp") for bits in (16, 32, 64)
-}
+_OTHER_NAMES = {"double": "float64", "single": "float32", "half": "float16", "bf16": "bfloat16"}
+_OTHER_NAMES |= {f"{f}{bits}": f"float{bits}" for f in ("f", "fp") for bits in (16, 32, 64)}
 
 
 def dtype_name(typed: Any, names: tuple[str, ...] = DTYPES, what: str = "dtype") -> str:

@@ -11,21 +11,25 @@ from typing import Any
 
 import numpy as np
 
-from refimpl.core import Case, CaseFileError, LimitError, RefimplError
+from refimpl.core import Case, CaseFileError, LimitError, RefimplError, Slot
 from refimpl.core.definition.options import options_of
+from refimpl.core.definition.slots import Role
 from refimpl.core.errors import about
+from refimpl.diagnosis.wording import counted
 
-from .conventions import Declared
-from .diagnosis import diagnose
+from .cases import dtype_of, elements, has_backward, owed
+from .drawing.selection import Selection
 from .dtypes import coarser, precision_name
-from .failures import failure_of
-from .judging import Verdict, judge, result_names
-from .recipes import dtype_of, elements
-from .report import Failure, Outcome, Progress, Report
-from .selection import Selection
-from .truth import has_backward
+from .judging.conventions import Declared
+from .judging.examiner import Examiner
+from .judging.verdict import Verdict, judge
+from .reports import Report
+from .reports.results import Failure, Outcome, Progress
+from .shrinking.causes import diagnose
+from .shrinking.failures import failure_of
 
 Where = str | os.PathLike[str]
+Judge = Callable[[Case], Verdict]  # of the results that a file holds
 SUFFIX = ".safetensors"
 _FREE_COUNT = 256
 
@@ -41,8 +45,7 @@ def write_cases(
 ) -> list[Path]:
     """Write the inputs and upstream gradients of each case. No results are ever overwritten."""
     selection = Selection(layers, dtypes, seed, precision_name(precision))
-    root = make_folder(folder)
-    cases = {}
+    root, cases = make_folder(folder), {}
     for done, trials in enumerate(selection):
         for trial in trials:
             cases[root / f"{trial.name}{SUFFIX}"] = trial.case
@@ -67,32 +70,25 @@ def verify(
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     declared, coarse = Declared.parse(conventions), precision_name(precision)
 
-    def examine(path: Path, case: Case) -> tuple[Verdict, Failure | None]:
+    def examine(case: Case) -> Verdict:
         if not case.outputs:
-            return Verdict(case, "not run", ("the file holds no output",)), None
+            return Verdict(case, "not run", ("the file holds no output",))
         _check_results(case)
         arithmetic = coarser(coarser(dtype_of(case), coarse), precision_name(case.precision))
-        case = replace(case, precision=arithmetic)
-        verdict = judge(case, arithmetic, declared.of(type(case.layer)))
-        if not verdict.failed:
-            return verdict, None
-        failure = failure_of(str(path), verdict, diagnose(verdict))
-        return verdict, with_commands(
-            failure, path, ["refimpl", "verify", *flags(declared, coarse)]
-        )
+        return judge(replace(case, precision=arithmetic), arithmetic, declared.of(type(case.layer)))
 
-    outcomes, failures = judge_files(paths, examine, progress)
-    subject, names = " ".join(map(str, paths)), tuple(map(str, declared.declarations))
+    rerun = ["refimpl", "verify", *flags(declared, coarse)]
+    outcomes, failures = judge_files(paths, examine, rerun, progress)
+    subject, names = " ".join(map(str, paths)), tuple(map(str, declared))
     return Report(subject, tuple(outcomes), failures, None, names, coarse or None)
 
 
 def judge_files(
-    paths: Sequence[Where],
-    examine: Callable[[Path, Case], tuple[Verdict, Failure | None]],
-    progress: Progress | None = None,
+    paths: Sequence[Where], by: Examiner | Judge, rerun: list[str], progress: Progress | None
 ) -> tuple[list[Outcome], list[Failure]]:
     """A file that cannot be read is one outcome, and does not stop the others."""
     files = list(dict.fromkeys(_files(paths)))
+    examine, examiner = (by.examine, by) if isinstance(by, Examiner) else (by, None)
     outcomes, failures = [], []
     for done, path in enumerate(files):
         if progress:
@@ -100,19 +96,21 @@ def judge_files(
         try:
             case = _load(path)
             with about(str(path)):
-                verdict, failure = examine(path, case)
+                verdict = examine(case)
+                if verdict.failed:
+                    failure = failure_of(str(path), verdict, diagnose(verdict, examiner))
+                    failures.append(with_commands(failure, path, rerun))
         except (RefimplError, MemoryError) as error:
             message = str(error) if isinstance(error, RefimplError) else f"{path}: {error}"
             outcomes.append(Outcome(str(path), "", "", "unreadable", message))
             continue
         outcomes.append(Outcome.of(str(path), verdict))
-        failures += [failure] if failure else []
     return outcomes, failures
 
 
 def flags(declared: Declared, precision: str) -> list[str]:
     """What a command needs to judge in the same way."""
-    words = [word for each in declared.declarations for word in ("--convention", str(each))]
+    words = [word for each in declared for word in ("--convention", str(each))]
     return words + ["--precision", precision] * bool(precision)
 
 
@@ -124,9 +122,7 @@ def with_commands(failure: Failure, path: Path, rerun: list[str]) -> Failure:
 
 def check_folder(folder: Where) -> None:
     """Refuse before the work what `make_folder` would refuse after it."""
-    nearest = next(
-        each for each in (Path(folder), *Path(folder).absolute().parents) if each.exists()
-    )
+    nearest = next(filter(Path.exists, (Path(folder), *Path(folder).absolute().parents)))
     if not nearest.is_dir():
         raise CaseFileError(f"{nearest} is not a folder, so case files cannot go in {folder}.")
 
@@ -189,16 +185,15 @@ def _check_results(case: Case) -> None:
     if case.grad_inputs and not case.grad_outputs:
         raise CaseFileError("it holds gradients, but not the grad_output.0 that they came from.")
     for i, gradient in enumerate(case.grad_inputs):
+        slot = Slot("grad_input", i)
         # Some frameworks give zeros for an input that has no gradient.
-        if gradient is not None and gradient.any() and f"grad_input.{i}" not in result_names(case):
-            raise CaseFileError(f"it holds grad_input.{i}, but input.{i} has no gradient.")
+        if gradient is not None and gradient.any() and slot not in owed(case):
+            raise CaseFileError(f"it holds {slot}, but {Slot('input', i)} has no gradient.")
 
 
-def _too_many(case: Case, group: str) -> str:
+def _too_many(case: Case, role: Role) -> str:
     count = len(case.layer.outputs)
-    return (
-        f"{case.layer.name} has {count} output{'s' * (count > 1)}, so {group}.{count} is too many."
-    )
+    return f"{case.layer.name} has {counted(count, 'output')}, so {Slot(role, count)} is too many."
 
 
 def _holds_results(path: Path) -> bool:

@@ -1,38 +1,32 @@
 """Running a backend over the cases."""
 
-import os
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from refimpl.core import Case, Layer
-
-from .conventions import Declared
-from .diagnosis import diagnose
-from .dtypes import precision_name
-from .examiner import Backend, Examiner
-from .failures import distil, failure_of
-from .files import check_folder, flags, judge_files, make_folder, with_commands
-from .judging import Verdict
-from .recipes import Trial
-from .report import Failure, Outcome, Progress, Report
-from .selection import Selection
-from .targets import name_of, opened
+from .drawing.recipes import Trial
+from .drawing.selection import Selection
+from .files import Where, check_folder, flags, judge_files, make_folder, with_commands
+from .judging.examiner import Examiner, examiner_of
+from .judging.verdict import Verdict
+from .loading import Named, name_of, opened
+from .reports import Report
+from .reports.results import Failure, Outcome, Progress
+from .shrinking.failures import shrunk_failures
 
 _SECONDS_FOR_ERRORS = 60  # of one layer in one dtype. Only hangs add up to this
 
 
 def conform(
-    backend: Backend | str | Path,
+    backend: Named,
     layers: Any = None,
     dtypes: Any = None,
     seed: int = 0,
     conventions: Any = None,
     *,
     precision: str | None = None,
-    save: str | os.PathLike[str] | None = None,
+    save: Where | None = None,
     timeout: float = 10.0,
     progress: Progress | None = None,
 ) -> Report:
@@ -69,14 +63,14 @@ def conform(
                 outcome = Outcome.of(trial.name, verdict)
                 outcomes.append(replace(outcome, convention=None) if lucky else outcome)
                 failed += [(trial, verdict)] * (verdict.failed and not lucky)
-            for failure in distil(examiner, failed):
-                failures.append(saved(failure, save, backend, examiner) if save else failure)
-    return _report(backend, examiner, outcomes, failures, seed)
+            for failure in shrunk_failures(examiner, failed):
+                failures.append(saved(failure, save, backend, examiner))
+    return replace(_report(backend, examiner, outcomes, failures), seed=int(seed))
 
 
 def replay(
-    backend: Backend | str | Path,
-    paths: Sequence[str | os.PathLike[str]],
+    backend: Named,
+    paths: Sequence[Where],
     conventions: Any = None,
     *,
     precision: str | None = None,
@@ -85,33 +79,14 @@ def replay(
     """Run a backend on the inputs of some case files, such as saved failures."""
     with opened(backend, timeout) as function:
         examiner = examiner_of(function, conventions, precision)
-
-        def examine(path: Path, case: Case) -> tuple[Verdict, Failure | None]:
-            verdict = examiner.examine(case)
-            if not verdict.failed:
-                return verdict, None
-            failure = failure_of(str(path), verdict, diagnose(verdict, examiner))
-            return verdict, with_commands(failure, path, _rerun(backend, examiner))
-
-        outcomes, failures = judge_files(paths, examine)
+        outcomes, failures = judge_files(paths, examiner, _rerun(backend, examiner), None)
     return _report(backend, examiner, outcomes, failures)
 
 
-def examiner_of(
-    backend: Backend, conventions: Any, precision: str | None, layers: Sequence[type[Layer]] = ()
-) -> Examiner:
-    own = Declared.parse(getattr(backend, "conventions", None), layers)
-    coarse = precision_name(precision) or precision_name(getattr(backend, "precision", None))
-    return Examiner(backend, own, Declared.parse(conventions, layers), coarse)
-
-
-def saved(
-    failure: Failure,
-    folder: str | os.PathLike[str],
-    target: Backend | str | Path,
-    examiner: Examiner,
-) -> Failure:
-    """The failure, once it is in a case file."""
+def saved(failure: Failure, folder: Where | None, target: Named, examiner: Examiner) -> Failure:
+    """The failure, once it is in a case file, if there is a folder for that."""
+    if not folder:
+        return failure
     path = make_folder(folder) / f"{failure.name}.safetensors"
     replace(failure.case, source=f"refimpl conform {_subject(target)}").save(path)
     return with_commands(failure, path, _rerun(target, examiner))
@@ -126,28 +101,22 @@ def _examine_all(examiner: Examiner, trials: list[Trial]) -> Iterator[tuple[Tria
             continue
         began = time.monotonic()
         verdict = examiner.examine(trial.case)
-        lost += (time.monotonic() - began) * verdict.symptom.startswith("raised")
+        lost += (time.monotonic() - began) * (verdict.symptom.kind == "raised")
         yield trial, verdict
 
 
-def _rerun(target: Backend | str | Path, examiner: Examiner) -> list[str]:
+def _rerun(target: Named, examiner: Examiner) -> list[str]:
     """The command that takes a case file's path next."""
     command = ["refimpl", "conform", name_of(target) or "my_file.py:backend"]
     return [*command, *flags(examiner.extra, examiner.precision), "--case"]
 
 
-def _subject(target: Backend | str | Path) -> str:
+def _subject(target: Named) -> str:
     return name_of(target) or str(getattr(target, "__name__", type(target).__name__))
 
 
 def _report(
-    target: Backend | str | Path,
-    examiner: Examiner,
-    outcomes: list[Outcome],
-    failures: list[Failure],
-    seed: int | None = None,
+    target: Named, examiner: Examiner, outcomes: list[Outcome], failures: list[Failure]
 ) -> Report:
-    declared = tuple(map(str, examiner.declared.declarations))
-    seed = None if seed is None else int(seed)
-    precision = examiner.precision or None
-    return Report(_subject(target), tuple(outcomes), failures, seed, declared, precision)
+    declared, precision = tuple(map(str, examiner.declared)), examiner.precision or None
+    return Report(_subject(target), tuple(outcomes), failures, None, declared, precision)

@@ -1,16 +1,15 @@
 """The kit as pytest parameters: each case is a test of its own, which pytest-xdist can spread."""
 
-import os
-from pathlib import Path
 from typing import Any
 
+from .drawing.recipes import Trial
+from .drawing.selection import Selection
 from .dtypes import precision_name
-from .examiner import Backend
-from .failures import distil
-from .recipes import Trial
-from .running import examiner_of, saved
-from .selection import Selection
-from .targets import opened
+from .files import Where
+from .judging.examiner import examiner_of
+from .loading import Named, opened
+from .running import saved
+from .shrinking.failures import shrunk_failures
 
 
 def pytest_cases(
@@ -24,11 +23,7 @@ def pytest_cases(
 
 
 def assert_conforms(
-    backend: Backend | str | Path,
-    case: Trial,
-    conventions: Any = None,
-    *,
-    save: str | os.PathLike[str] | None = None,
+    backend: Named, case: Trial, conventions: Any = None, *, save: Where | None = None
 ) -> None:
     """Fail with the shrunk case, or skip the test if the case is unsupported or proves nothing."""
     import pytest
@@ -37,7 +32,7 @@ def assert_conforms(
     with opened(backend) as function:
         examiner = examiner_of(function, conventions, case.recipe.precision, [case.recipe.layer])
         verdict = examiner.examine(case.case)
-        for failure in distil(examiner, [(case, verdict)] * verdict.failed):
-            raise AssertionError(str(saved(failure, save, backend, examiner) if save else failure))
+        for failure in shrunk_failures(examiner, [(case, verdict)] * verdict.failed):
+            raise AssertionError(str(saved(failure, save, backend, examiner)))
     if verdict.status != "pass":
         pytest.skip(f"{verdict.status}: {verdict.lines[0]}")

@@ -65,13 +65,6 @@ class Neighbourhood:
             spread = np.fmax(spread, np.abs(gradient - claim))
         return spread
 
-    def restrict(self, parts: list[slice]) -> None:
-        """Judge only these inputs."""
-        keep = np.zeros(self.rough.shape, bool)
-        for part in parts:
-            keep[part] = True
-        self.rough &= keep
-
     def tied(self, elements: Array) -> bool:
         """Whether these elements are on a kink for being equal to others, not for their value."""
         x, g = self.point.values, self.survey.upstreams[0]
@@ -84,9 +77,8 @@ class Neighbourhood:
         nudge = self.reach * self.point.own * self._random(self.rough)
         around = [self.subject.probe_backward(g, moved + side * nudge) for side in (0, 1, -1)]
         gradients = np.stack(around)[:, elements]
-        return bool(
-            np.ptp(gradients, axis=0).max() > max(self.tolerance, 0.05) * np.abs(gradients).max()
-        )
+        jump = np.ptp(gradients, axis=0).max()
+        return bool(jump > max(self.tolerance, 0.05) * np.abs(gradients).max())
 
     def gradient(self, g: Array, direction: Array) -> Array:
         return self.subject.probe_backward(g, self._moved(direction, self.reach))
@@ -137,7 +129,7 @@ class Neighbourhood:
         budget = int(np.clip(1e5 // (len(g) + len(invalid)), 8, 100))
         chosen = self.rng.permutation(np.flatnonzero(kinked))[:budget]
         units = [np.flatnonzero(~kinked), *chosen[:, None]]
-        offences: list[tuple[int, _Offence]] = []
+        offences: list[tuple[int, Array]] = []
         undecided, tries = False, 0
         while units and tries < 2 * budget + 40 and len(offences) < 16:
             cells, tries = units.pop(), tries + 1
@@ -148,23 +140,22 @@ class Neighbourhood:
                 continue
             if len(cells) > 1:
                 units += np.array_split(cells, 2)
-            elif offence.settled:
+            elif offence.any():
                 offences.append((cells[0], offence))
             else:
                 undecided = True
 
         row = 0
         if offences:  # Report it for the first upstream, or its negative if only that shows it.
-            shows = [(o.by_sign[int(survey.upstreams[0, c] * g[c] < 0)]).any() for c, o in offences]
+            shows = [o[int(survey.upstreams[0, c] * g[c] < 0)].any() for c, o in offences]
             row = 0 if any(shows) else 1
             nearest = survey.claims[row].copy()
             for cell, offence in offences:
                 factor = survey.upstreams[row, cell] / g[cell]
-                nearest -= factor * offence.by_sign[int(factor < 0)]
-                invalid |= offence.by_sign.any(axis=0)
-        return Ruling(
-            invalid, nearest, row, (len(chosen), int(kinked.sum())), undecided, bool(units)
-        )
+                nearest -= factor * offence[int(factor < 0)]
+                invalid |= offence.any(axis=0)
+        counts = len(chosen), int(kinked.sum())
+        return Ruling(invalid, nearest, row, counts, undecided, bool(units))
 
     def _kinked_cells(self) -> Array:
         """The output cells that are not linear across the neighbourhood."""
@@ -177,8 +168,11 @@ class Neighbourhood:
             kinked |= np.abs(da + db - both) > size / 20 + 6 * self.survey.sigma
         return kinked
 
-    def _offence(self, g: Array, rounds: int) -> "_Offence | None":
-        """How far the claims for g and for -g lie outside the hull, or None if both are in it."""
+    def _offence(self, g: Array, rounds: int) -> Array | None:
+        """How far the claims for g and for -g lie outside the hull, or None if both are in it.
+
+        It is 0 for a claim whose search did not settle.
+        """
         x = self.point.values
         claims = np.stack([sign * self.subject.probe_backward(sign * g, x) for sign in (1, -1)])
         directions = [sign * self._random(self.rough) for _ in range(2) for sign in (1, -1)]
@@ -196,14 +190,7 @@ class Neighbourhood:
         verdicts = [hull.excess(claim, rounds) for claim in claims]
         if not any(excess.any() for excess, _ in verdicts):
             return None
-        settled = [excess * done for excess, done in verdicts]
-        return _Offence(np.stack(settled), bool(np.any(settled)))
-
-
-@dataclass(frozen=True)
-class _Offence:
-    by_sign: Array  # the claim less the nearest valid one, for g and then for -g
-    settled: bool
+        return np.stack([excess * settled for excess, settled in verdicts])
 
 
 class _Hull:

@@ -101,15 +101,13 @@ def climb(line: Line, first: float, scale: float) -> Slopes:
         # Larger steps help only against noise. Once anything else shows, they can only mislead.
         stopped = climbing & ~(unexplained < patience * low.noise)
         # A little too much may be noise that the first measurement missed, so it counts as noise.
-        surplus = np.fmax(
-            surplus, np.where(unexplained > 4 * low.noise, unexplained / low.noise, 1)
-        )
+        beyond = np.where(unexplained > 4 * low.noise, unexplained / low.noise, 1)
+        surplus = np.fmax(surplus, beyond)
         total = np.hypot(surplus * low.noise, unexplained)
         total = np.where(stopped, np.hypot(unexplained, (rival - estimate) / 2), total)
 
-        believed = (
-            step <= ratio**2 * max(scale, 1) / 2 or _straight(middle, high, ratio)[climbing].any()
-        )
+        modest = step <= ratio**2 * max(scale, 1) / 2
+        believed = modest or _straight(middle, high, ratio)[climbing].any()
         better = climbing & (total < error) & (believed | (high.steepness == 0))
         value = np.where(better, estimate, value)
         drift = np.where(better, disagreement, drift)

@@ -58,72 +58,109 @@ class Point:
         own[values == 0] = np.minimum(usual, 1)[values == 0]  # think of the zeros in a mask of -1e9
         return cls(values, parts, own, np.where(own > 0, np.maximum(own, usual), 0))
 
+    def mask(self, chosen: Sequence[int]) -> Array:
+        """Of the elements of these parts."""
+        sizes = [part.stop - part.start for part in self.parts]
+        return np.repeat([k in chosen for k in range(len(sizes))], sizes)
+
     def near(self, reach: float, rng: np.random.Generator) -> Array:
         """A random point with full mantissas, each element within `reach` of its own size."""
         return self.values + reach * self.own * rng.uniform(-1, 1, self.values.shape)
 
 
-def noise(
-    f: Map, point: Point, y: Array, y_parts: Sequence[slice], bits: int, rng: np.random.Generator
-) -> Array:
-    """The standard deviation of the rounding error in each cell of y = f(point).
+@dataclass(frozen=True)
+class Meter:
+    """Measures the rounding of f, whose result is a flat vector with these parts."""
 
-    Moving the inputs by about an ulp rolls every rounding inside f anew. Two points on one ray
-    are compared, not one with the start, so that a kink at the start does not pass for noise.
-    """
-    # A cell that does not respond still has its own last bit, and may be what is left of a
-    # difference between values of typical size.
-    sigma = 0.3 * 2.0**-bits * (np.abs(y) + typical_by_part(y, y_parts)) + _tiniest(bits)
-    ulps = np.where(point.own > 0, np.ldexp(1.0, np.frexp(point.own)[1] - 1 - bits), 0)
-    for _ in range(_RAYS):
-        ray = ulps * rng.choice((-2, -1, 1, 2), ulps.shape)
-        change = f(point.values + 2 * ray) - f(point.values + ray)
-        sigma = np.hypot(sigma, np.where(np.isfinite(change), change, 0) / np.sqrt(3 * _RAYS))
-    return sigma
+    f: Map
+    parts: Sequence[slice]
+    rng: np.random.Generator
+
+    def noise(self, point: Point, y: Array, bits: int) -> Array:
+        """The standard deviation of the rounding error in each cell of y = f(point).
+
+        Moving the inputs by about an ulp rolls every rounding inside f anew. Two points on one ray
+        are compared, not one with the start, so that a kink there does not pass for noise.
+        """
+        # A cell that does not respond still has its own last bit, and may be what is left of a
+        # difference between values of typical size.
+        sigma = 0.3 * 2.0**-bits * (np.abs(y) + typical_by_part(y, self.parts)) + _tiniest(bits)
+        ulps = np.where(point.own > 0, np.ldexp(1.0, np.frexp(point.own)[1] - 1 - bits), 0)
+        for _ in range(_RAYS):
+            ray = ulps * self.rng.choice((-2, -1, 1, 2), ulps.shape)
+            change = self.f(point.values + 2 * ray) - self.f(point.values + ray)
+            sigma = np.hypot(sigma, np.where(np.isfinite(change), change, 0) / np.sqrt(3 * _RAYS))
+        return sigma
+
+    def find_bits(self, point: Point, at_most: int, tolerated: float = 1) -> int:
+        """The precision of f, by the coarsest of three kinds of evidence.
+
+        Above half precision, the caller copes with noise of `tolerated` times what it expects.
+        """
+        points = [point.near(2**-5, self.rng) for _ in range(3)]
+        results = np.stack([self.f(each) for each in points])
+        start, y = Point.at(points[0], point.parts), results[0]
+        sigma = self.noise(start, y, at_most)
+        # Only cells that move are evidence. One that holds a constant, or nothing but rounding
+        # error, has few bits in any format.
+        moving = np.diff(np.sort(results, axis=0), axis=0).min(axis=0) > 100 * sigma
+        seen = results[:, moving]
+        if seen.size:
+            evidence = [_bits_written(results[:, part][:, moving[part]]) for part in self.parts]
+            for part in point.parts:
+                evidence.append(_bits_read(lambda x: self.f(x)[moving], points, seen, part))
+            if min(evidence) < at_most:
+                at_most = min(evidence)
+                sigma = self.noise(start, y, at_most)
+
+        # Rounding in the middle of f shows in neither, but it makes f a staircase.
+        bits = at_most
+        while bits > _LEVELS[-1]:
+            step = self._step(start, y, sigma * (tolerated if bits > 10 else 1), bits)
+            if step is None:
+                break
+            cell, height = step
+            # Scaled down from a large move, since a small one misleads if it crosses a step.
+            response = self.noise(start, y, _LEVELS[-1])[cell] * 2.0 ** _LEVELS[-1]
+            if height > 4 * response * 2.0 ** -_LEVELS[-1]:
+                break  # too high for rounding: f really jumps there
+            fitting = (n for n in _LEVELS if n < bits and height < response * 2.0**-n)
+            bits = next(fitting, _LEVELS[-1])
+            sigma = self.noise(start, y, bits)
+        return bits
+
+    def _step(self, start: Point, y: Array, sigma: Array, bits: int) -> tuple[int, float] | None:
+        """A cell in which f jumps by more than its noise, and the height of the jump.
+
+        Halve a segment again and again, keeping the half that is less straight. The bend of a curve
+        or a kink shrinks with the segment, and that of a step does not.
+        """
+
+        def bend(left: Array, middle: Array, right: Array) -> Array:
+            excess = np.abs(left - 2 * middle + right) / sigma
+            return np.where(np.isfinite(excess), excess, 0)
+
+        direction = start.near(2**-5, self.rng) - start.values
+        offset, length = 0.0, 1.0
+        ends = [y, self.f(start.values + direction / 2), self.f(start.values + direction)]
+        step = None
+        while length > 2.0 ** (5 - bits):
+            quarters = (offset + (2 * k + 1) * length / 4 for k in (0, 1))
+            left, right = (self.f(start.values + t * direction) for t in quarters)
+            halves = [ends[0], left, ends[1]], [ends[1], right, ends[2]]
+            bends = [bend(*half) for half in halves]
+            k = int(bends[1].max() > bends[0].max())
+            ends, offset, length = halves[k], offset + k * length / 2, length / 2
+            cell = int(bends[k].argmax())
+            if bends[k][cell] < 20:
+                return None
+            step = cell, bends[k][cell] * sigma[cell]
+        return step
 
 
 def _tiniest(bits: int) -> float:
     """The spacing of a format's subnormal numbers, or near enough."""
     return 2.0**-25 if bits == 10 else 2.0**-149 if bits <= 23 else 2.0**-1022
-
-
-def find_bits(
-    f: Map, point: Point, y_parts: Sequence[slice], at_most: int, rng: np.random.Generator,
-    tolerated: float = 1,
-) -> int:  # fmt: skip
-    """The precision of f, by the coarsest of three kinds of evidence.
-
-    Above half precision, the caller copes with noise of `tolerated` times what it expects.
-    """
-    points = [point.near(2**-5, rng) for _ in range(3)]
-    results = np.stack([f(each) for each in points])
-    start, y = Point.at(points[0], point.parts), results[0]
-    sigma = noise(f, start, y, y_parts, at_most, rng)
-    # Only cells that move are evidence. One that holds a constant, or nothing but rounding error,
-    # has few bits in any format.
-    moving = np.diff(np.sort(results, axis=0), axis=0).min(axis=0) > 100 * sigma
-    if moving.any():
-        evidence = [_bits_written(results[:, part][:, moving[part]]) for part in y_parts]
-        for part in point.parts:
-            evidence.append(_bits_read(lambda x: f(x)[moving], points, results[:, moving], part))
-        if min(evidence) < at_most:
-            at_most = min(evidence)
-            sigma = noise(f, start, y, y_parts, at_most, rng)
-
-    # Rounding in the middle of f shows in neither, but it makes f a staircase.
-    bits = at_most
-    while bits > _LEVELS[-1] and (
-        step := _find_step(f, start, y, sigma * (tolerated if bits > 10 else 1), bits, rng)
-    ):
-        cell, height = step
-        # Scaled down from a large move, since a small one that happens to cross a step misleads.
-        response = noise(f, start, y, y_parts, _LEVELS[-1], rng)[cell] * 2.0 ** _LEVELS[-1]
-        if height > 4 * response * 2.0 ** -_LEVELS[-1]:
-            break  # too high for rounding: f really jumps there
-        fitting = (level for level in _LEVELS if level < bits and height < response * 2.0**-level)
-        bits = next(fitting, _LEVELS[-1])
-        sigma = noise(f, start, y, y_parts, bits, rng)
-    return bits
 
 
 def _chop(values: Array, bits: int) -> Array:
@@ -154,39 +191,3 @@ def _bits_read(f: Map, points: list[Array], results: Array, part: slice) -> int:
             break
         bits = coarser
     return 52 if bits == 52 or any(unchanged(0, x[part]) for x in points[1:]) else bits
-
-
-def _find_step(
-    f: Map, start: Point, y: Array, sigma: Array, bits: int, rng: np.random.Generator
-) -> tuple[int, float] | None:
-    """A cell in which f jumps by more than its noise, and the height of the jump.
-
-    Halve a segment again and again, keeping the half that is less straight. The bend of a curve
-    or a kink shrinks with the segment, and that of a step does not.
-    """
-
-    def bend(left: Array, middle: Array, right: Array) -> Array:
-        excess = np.abs(left - 2 * middle + right) / sigma
-        return np.where(np.isfinite(excess), excess, 0)
-
-    direction = start.near(2**-5, rng) - start.values
-    offset, length = 0.0, 1.0
-    ends = [y, f(start.values + direction / 2), f(start.values + direction)]
-    step = None
-    while length > 2.0 ** (5 - bits):
-        halves = [
-            [
-                ends[k],
-                f(start.values + (offset + (2 * k + 1) * length / 4) * direction),
-                ends[k + 1],
-            ]
-            for k in (0, 1)
-        ]
-        bends = [bend(*half) for half in halves]
-        k = int(bends[1].max() > bends[0].max())
-        ends, offset, length = halves[k], offset + k * length / 2, length / 2
-        cell = int(bends[k].argmax())
-        if bends[k][cell] < 20:
-            return None
-        step = cell, bends[k][cell] * sigma[cell]
-    return step

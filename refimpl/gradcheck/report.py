@@ -2,17 +2,17 @@
 
 import json
 import math
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from refimpl.core import Array
+from refimpl.diagnosis import Diagnosis, Finding, Note, Verdict, overall
+from refimpl.diagnosis.findings import Cause
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
-
-Verdict = Literal["pass", "fail", "inconclusive"]
 
 
 @dataclass(frozen=True)
@@ -46,31 +46,29 @@ class GradientReport:
     name: str
     verdict: Verdict
     reason: str
-    cause: str = ""
+    cause: Cause = ""
     evidence: str = ""
     sampled: bool = False
     worst: Element | None = None
     maps: Maps | None = field(default=None, repr=False)
+    finding: Finding | None = field(default=None, repr=False)  # a failure's reason, as data
+
+    @property
+    def headline(self) -> str:
+        return f"gradient of {self.name}: {self.reason}"
 
     def lines(self) -> list[str]:
-        lines = [f"gradient of {self.name}: {self.reason}"]
+        lines = [self.headline]
         if self.worst and self.verdict != "pass":
             worst = self.worst
             digits = _digits_to_tell_apart(worst.analytic, worst.numeric)
             kink = self.maps is not None and self.maps.kinks[worst.index] and not worst.error_bar
-            truth = f"{worst.numeric:.{digits}g}"
-            truth = (
-                f"the nearest valid value is {truth}"
-                if kink
-                else f"finite differences {truth} ± {worst.error_bar:.1g}"
-            )
+            value = f"{worst.numeric:.{digits}g}"
+            truth = f"finite differences {value} ± {worst.error_bar:.1g}"
+            truth = f"the nearest valid value is {value}" if kink else truth
             where = f"worst at {list(worst.index)}: " * bool(worst.index)
             lines.append(f"{where}backward gave {worst.analytic:.{digits}g}, {truth}")
-        if self.cause:
-            lines.append(f"likely cause: {self.cause}. {self.evidence}".rstrip())
-        elif self.evidence:
-            lines.append(self.evidence)
-        return lines
+        return lines + [str(Diagnosis(self.cause, self.evidence))] * bool(self.evidence)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,15 +76,21 @@ class Report:
     """The result of a gradient check. Print it, or show it in a notebook."""
 
     gradients: tuple[GradientReport, ...]  # one for each input that was checked
-    notes: tuple[str, ...] = ()
+    noted: tuple[Note, ...] = ()
     obstacle: str = ""  # why nothing could be checked
     forward_precision: str = ""
     backward_precision: str = ""
 
     @property
     def verdict(self) -> Verdict:
-        verdicts = {each.verdict for each in self.gradients}
-        return "fail" if "fail" in verdicts else "pass" if verdicts == {"pass"} else "inconclusive"
+        return overall(each.verdict for each in self.gradients)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(note.text for note in self.noted)
+
+    def with_note(self, note: Note) -> "Report":
+        return replace(self, noted=(*self.noted, note))
 
     @property
     def wrong(self) -> tuple[int, ...]:
@@ -102,7 +106,7 @@ class Report:
     def reason(self) -> str:
         """The verdict's grounds, in one line."""
         decisive = (each for each in self.gradients if each.verdict == self.verdict)
-        return self.obstacle or "; ".join(each.lines()[0] for each in decisive)
+        return self.obstacle or "; ".join(each.headline for each in decisive)
 
     @property
     def sampled(self) -> bool:
@@ -128,14 +132,8 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """All but the maps, in JSON's types. A number that is not finite becomes text."""
-        summary = (
-            "verdict",
-            "reason",
-            "cause",
-            "sampled",
-            "forward_precision",
-            "backward_precision",
-        )
+        precisions = ("forward_precision", "backward_precision")
+        summary = ("verdict", "reason", "cause", "sampled", *precisions)
         return {
             **{name: getattr(self, name) for name in summary},
             "wrong": list(self.wrong),
@@ -151,7 +149,7 @@ class Report:
         from refimpl.figures import check_figure
 
         rows = [
-            (f"{each.verdict.upper()}: {each.lines()[0]}", each.maps, each.worst)
+            (f"{each.verdict.upper()}: {each.headline}", each.maps, each.worst)
             for each in self.gradients
             if each.maps and each.maps.analytic.size
         ]
@@ -166,14 +164,13 @@ class Report:
 
 
 def _gradient_dict(report: GradientReport) -> dict[str, Any]:
-    fields = ("index", "name", "verdict", "reason", "cause", "evidence", "sampled")
-    worst = None
-    if report.worst:
-        numbers = {n: getattr(report.worst, n) for n in ("analytic", "numeric", "error_bar")}
-        worst = {"index": list(report.worst.index)} | {
-            name: value if math.isfinite(value) else str(value) for name, value in numbers.items()
-        }
-    return {**{name: getattr(report, name) for name in fields}, "worst": worst}
+    names = ("index", "name", "verdict", "reason", "cause", "evidence", "sampled")
+    fields = {name: getattr(report, name) for name in names}
+    if not report.worst:
+        return fields | {"worst": None}
+    numbers = {name: getattr(report.worst, name) for name in ("analytic", "numeric", "error_bar")}
+    worst = {name: n if math.isfinite(n) else str(n) for name, n in numbers.items()}
+    return fields | {"worst": {"index": list(report.worst.index), **worst}}
 
 
 def _digits_to_tell_apart(a: float, b: float) -> int:

@@ -4,10 +4,8 @@ The rest of the checker never meets a dtype, a second input, or a function that 
 arguments or reuses a buffer.
 """
 
-import math
 import reprlib
-import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -15,8 +13,8 @@ import numpy as np
 
 from refimpl.core import Array, DefinitionError, InputError, Shape
 from refimpl.core.arrays import FLOAT64, as_real, is_float
-from refimpl.core.definition.functions import Function
 from refimpl.core.errors import GradientShapeError
+from refimpl.frameworks.base import Passes
 
 
 class Misshapen(Exception):
@@ -37,15 +35,16 @@ class Subject:
     gradient. y holds the outputs that have real values.
     """
 
-    def __init__(
-        self, forward: Function, backward: Function, inputs: Sequence[Any], native: bool
-    ) -> None:
-        self._forward, self._backward, self.native = forward, backward, native
-        self.inputs = [self._promote(value) for value in inputs]
+    def __init__(self, passes: Passes, native: bool) -> None:
+        self.passes, self.native = passes, native
+        self.inputs = [
+            a.astype(FLOAT64) if _is_real(a) and not native else a for a in passes.inputs
+        ]
         self.checked: list[int] = []
         self._read_outputs()
         self._find_checked()
         self.shapes: list[Shape] = [self.inputs[i].shape for i in self.checked]
+        self.names = [passes.names[i] for i in self.checked]
         self.parts = _slices(self.shapes)
         self.x = _flatten([self.inputs[i] for i in self.checked])
         self._read_outputs()  # again, in case whole numbers have turned out to be real ones
@@ -83,20 +82,14 @@ class Subject:
         arrays = [as_real(each, "grad_outputs") for each in grad_outputs]
         got, expected = ([each.shape for each in group] for group in (arrays, self.outputs))
         if got != expected or not all(np.isfinite(each).all() for each in arrays):
-            raise InputError(
-                f"grad_outputs must be finite, with the shapes {expected}, but has {got}."
-            )
+            wanted = f"finite, with the shapes {expected}"
+            raise InputError(f"grad_outputs must be {wanted}, but has {got}.")
         return _flatten([arrays[k] for k in self._real])
 
     def outputs_of(self, y: Array) -> list[Array]:
         """A vector like y, as arrays in the shapes of the outputs."""
         parts = zip(self.output_parts, self.output_shapes, strict=True)
         return [y[part].reshape(shape) for part, shape in parts]
-
-    def _promote(self, value: Any) -> Any:
-        if _is_real(value) and not self.native:
-            return value.astype(FLOAT64)
-        return value
 
     def _arguments(self, x: Array | None) -> list[Any]:
         """Fresh copies, in the caller's memory order."""
@@ -107,15 +100,13 @@ class Subject:
         return arguments
 
     def _outputs(self, arguments: list[Any]) -> list[Array]:
-        result = self._forward(*arguments)
-        self._several = isinstance(result, tuple) or (
-            isinstance(result, list) and all(isinstance(each, np.ndarray) for each in result)
-        )
+        result = self.passes.forward(*arguments)
+        arrays = isinstance(result, list) and all(isinstance(each, np.ndarray) for each in result)
+        self._several = arrays or isinstance(result, tuple)
         results = result if self._several else [result]
         if not results or any(each is None or isinstance(each, dict) for each in results):
-            raise DefinitionError(
-                f"forward must return an array or a tuple of arrays, not {reprlib.repr(result)}."
-            )
+            got = reprlib.repr(result)
+            raise DefinitionError(f"forward must return an array or a tuple of arrays, not {got}.")
         return [as_real(each, "the result of forward") for each in results]
 
     def _read_outputs(self) -> None:
@@ -127,28 +118,23 @@ class Subject:
         self.y = _flatten([self.outputs[k] for k in self._real])
 
     def _gradients(self, g: Array, x: Array | None) -> list[Any]:
-        self._forward(*self._arguments(x))  # backward may rely on what the last forward kept
+        self.passes.forward(*self._arguments(x))  # backward may rely on what the last forward kept
         upstream = [np.zeros(output.shape) for output in self.outputs]
         for k, part in zip(self._real, self.outputs_of(g), strict=True):
             narrow = self.native and is_float(self.outputs[k].dtype)
             upstream[k] = part.astype(self.outputs[k].dtype if narrow else FLOAT64)
+        given = tuple(upstream) if self._several else upstream[0]
         try:
-            result = self._backward(
-                tuple(upstream) if self._several else upstream[0], *self._arguments(x)
-            )
+            result = self.passes.backward(given, *self._arguments(x))
         except GradientShapeError as error:  # from a Layer, for which None is no answer
-            raise Misshapen(self._layer_faults(error)) from error
+            unplaced = Misshapen(dict.fromkeys(self.real_inputs, str(error)))
+            raise self._misshapen(error.faults) if error.faults else unplaced from error
         gradients = list(result) if isinstance(result, tuple | list) else [result]
         if len(gradients) != len(self.inputs):
             text = f"backward returned {len(gradients)} results for {len(self.inputs)} inputs"
             text += ". It needs one for each, with None for labels and the like"
             raise Misshapen(dict.fromkeys(self.real_inputs or [0], text))
         return [None if each is None else as_real(each, "a gradient") for each in gradients]
-
-    def _layer_faults(self, error: GradientShapeError) -> dict[int, str]:
-        if error.faults:
-            return {i: _misfit(got, self.inputs[i].shape) for i, got in error.faults.items()}
-        return dict.fromkeys(self.real_inputs, str(error))
 
     def _find_checked(self) -> None:
         gradients = self._gradients(np.linspace(0.5, 1.5, self.y.size), None)
@@ -164,25 +150,11 @@ class Subject:
 
     def _check_shapes(self, gradients: list[Any]) -> None:
         got = {i: None if gradients[i] is None else gradients[i].shape for i in self.checked}
-        faults = {
-            i: _misfit(shape, self.inputs[i].shape)
-            for i, shape in got.items()
-            if shape != self.inputs[i].shape
-        }
-        if faults:
-            raise Misshapen(faults)
+        if faults := {i: shape for i, shape in got.items() if shape != self.inputs[i].shape}:
+            raise self._misshapen(faults)
 
-
-def with_deadline(function: Function, seconds: float | None) -> Function:
-    """`function`, until `seconds` from now."""
-    deadline = math.inf if seconds is None else time.monotonic() + seconds
-
-    def guarded(*arguments: Any) -> Any:
-        if time.monotonic() > deadline:
-            raise OutOfTime
-        return function(*arguments)
-
-    return guarded
+    def _misshapen(self, shapes: Mapping[int, Shape | None]) -> Misshapen:
+        return Misshapen({i: _misfit(got, self.inputs[i].shape) for i, got in shapes.items()})
 
 
 def _is_real(value: object) -> bool:
@@ -195,10 +167,8 @@ def _misfit(got: Shape | None, expected: Shape) -> str:
     text = f"backward gave shape {got}, but the input has shape {expected}"
     if got == expected[::-1]:
         return f"{text}. Is it transposed?"
-    stretched = len(got) >= len(expected) and all(
-        n in (1, m) for n, m in zip(expected[::-1], got[::-1], strict=False)
-    )
-    if stretched and np.prod(got) > np.prod(expected):
+    fits = all(n in (1, m) for n, m in zip(expected[::-1], got[::-1], strict=False))
+    if fits and len(got) >= len(expected) and np.prod(got) > np.prod(expected):
         return f"{text}. An input that was broadcast needs its gradient summed."
     return text
 

@@ -7,7 +7,7 @@ import numpy as np
 from refimpl.core import Array
 
 from .ladder import SIGMAS, Line, Slopes, climb, root_sum_square
-from .precision import Point, noise, typical, typical_by_part
+from .precision import Meter, Point, typical, typical_by_part
 from .subject import Subject
 
 # The rows of every table here are upstream gradients: g, -g, another random one, and |g|.
@@ -29,11 +29,12 @@ class Setting:
     forward_bits: int
     backward_bits: int
     rng: np.random.Generator
+    quick: bool = False  # leave out kinks, and what can only excuse or explain an error
 
 
 @dataclass(frozen=True)
-class Trial:
-    """One direction: claim less measurement for each upstream, and how much of that is allowed."""
+class DirectionCheck:
+    """Along one direction: claim less measurement for each upstream, and how much is allowed."""
 
     excess: Array
     allowed: Array
@@ -53,21 +54,17 @@ class Survey:
         y = self.subject.probe(x)
         self._live = np.isfinite(y)
         self._y = np.where(self._live, y, 0)
-        self.sigma = noise(
-            self._forward,
-            self.point,
-            self._y,
-            self.subject.output_parts,
-            setting.forward_bits,
-            setting.rng,
-        )
+        meter = Meter(self._forward, self.subject.output_parts, setting.rng)
+        self.sigma = meter.noise(self.point, self._y, setting.forward_bits)
         self.claims = np.stack([self.subject.backward(g, x) for g in self.upstreams])
         self.slack = self.slack_at(setting.backward_bits)
         self._usual_claim = typical_by_part(self.claims[0], self.point.parts)
         self.numeric = np.full(self.claims.shape, np.nan)
         self.bars = np.full(self.claims.shape, np.nan)
         self.kinked = np.zeros(x.shape, bool)
-        self.trials: dict[int, list[Trial]] = {}  # by input, for those that were sampled
+        self.directions: dict[
+            int, list[DirectionCheck]
+        ] = {}  # by input, for those that were sampled
 
     @property
     def measured(self) -> Array:
@@ -75,33 +72,35 @@ class Survey:
 
     def slack_at(self, bits: int) -> Array:
         """How far a right backward of this precision may be from the truth."""
-        x, parts = self.point.values, self.point.parts
+        x, parts, rng = self.point.values, self.point.parts, self.setting.rng
         relative = RELATIVE + 2.0**-bits * (8 if bits > 10 else 0)
+        meter = Meter(lambda z: self.subject.probe_backward(z[len(x) :], z[: len(x)]), parts, rng)
         rows = []
         for g, claim in zip(self.upstreams[::2], self.claims[::2], strict=True):
             claim = np.where(np.isfinite(claim), claim, 0)
-            both = Point.at(np.concatenate([x, g]), [*parts, slice(len(x), None)])
-            both.own[len(x) :][g == 0] = 0
-            sigma = noise(
-                lambda z: self.subject.probe_backward(z[len(x) :], z[: len(x)]),
-                both, claim, parts, bits, self.setting.rng,
-            )  # fmt: skip
+            sigma = 0.0
+            if not self.setting.quick:
+                both = Point.at(np.concatenate([x, g]), [*parts, slice(len(x), None)])
+                both.own[len(x) :][g == 0] = 0
+                sigma = meter.noise(both, claim, bits)
             rows.append(SIGMAS * sigma + relative * (np.abs(claim) + typical_by_part(claim, parts)))
         return np.stack([rows[0], rows[0], rows[1], np.maximum(*rows)])
 
     def wrong(self, rows: slice | int = JUDGED) -> Array:
         """Which elements are wrong, for these upstream gradients."""
-        beyond = ~(
-            np.abs(self.claims[rows] - self.numeric[rows]) <= self.bars[rows] + self.slack[rows]
-        )
+        gaps = np.abs(self.claims[rows] - self.numeric[rows])
+        beyond = ~(gaps <= self.bars[rows] + self.slack[rows])
         if not self._live.all():  # forward's own NaN or inf may reach any gradient, even times 0
             beyond &= np.isfinite(self.claims[rows])
         return np.atleast_2d(beyond & np.isfinite(self.bars[rows])).any(axis=0)
 
     def failed(self, k: int) -> bool:
-        return bool(self.wrong()[self.point.parts[k]].any()) or any(
-            trial.wrong for trial in self.trials.get(k, [])
-        )
+        along = any(each.wrong for each in self.directions.get(k, []))
+        return along or bool(self.wrong()[self.point.parts[k]].any())
+
+    def has_kinks(self, k: int) -> bool:
+        along = any(each.kinked for each in self.directions.get(k, []))
+        return along or bool(self.kinked[self.point.parts[k]].any())
 
     def examine(self, k: int, elements: Array | None) -> None:
         """Measure every element of input k, or else these few and two random directions."""
@@ -111,17 +110,24 @@ class Survey:
             return
         broken = part.start + np.flatnonzero(~np.isfinite(self.claims[:, part]).all(axis=0))
         self.measure(np.concatenate([elements, broken[:_SAMPLES]]))
-        everywhere = np.ones(part.stop - part.start, bool)
-        self.trials[k] = []
+        self.directions[k] = []
         # Steps in proportion stay inside the domain, and equal ones do not slight small elements.
         for scale in (self.point.common, self.point.own):
-            direction = self._direction(part, everywhere, scale)
-            self.trials[k].append(self._trial(direction))
-            if self.trials[k][-1].wrong:
+            direction = self._direction(part, True, scale)
+            self.directions[k].append(self._check_along(direction))
+            if self.directions[k][-1].wrong and not self.setting.quick:
                 if self.wrong()[part].sum() < _SAMPLES / 2:
                     self._locate(direction)
                 self.measure(self.sample(part, 2 * _SAMPLES))  # evidence for the diagnosis
                 break
+
+    def examine_ties(self, k: int) -> None:
+        """One more direction, in which equal values move together. A tie is smooth along it."""
+        part = self.point.parts[k]
+        direction = self._direction(part, True, self.point.common)
+        _, first, group = np.unique(self.point.values[part], return_index=True, return_inverse=True)
+        direction[part] = direction[part][first][group]
+        self.directions[k].append(self._check_along(direction))
 
     def sample(self, part: slice, count: int = _SAMPLES) -> Array:
         """Some random elements of one input, with its first and last."""
@@ -130,14 +136,10 @@ class Survey:
         return part.start + np.unique([0, size - 1, *chosen])
 
     def clean(self, k: int, region: Array) -> bool:
-        """Whether the gradient is right throughout a region (a flat mask) of input k."""
-        part = self.point.parts[k]
-        if (self.wrong()[part] & region).any():
-            return False
+        """Whether input k is right where a region (a flat mask) has not been measured."""
+        part, scale = self.point.parts[k], self.point.common
         unseen = region & ~self.measured[part]
-        if not unseen.any():
-            return True
-        return not self._trial(self._direction(part, unseen, self.point.common)).wrong
+        return not (unseen.any() and self._check_along(self._direction(part, unseen, scale)).wrong)
 
     def measure(self, elements: Array) -> None:
         """Take finite differences for each of these elements."""
@@ -198,30 +200,27 @@ class Survey:
         rng, size = self.setting.rng, part.stop - part.start
         usable = region & np.isfinite(self.claims[:, part]).all(axis=0)
         direction = np.zeros(scale.shape)
-        direction[part] = (
-            usable * scale[part] * rng.uniform(0.5, 1, size) * rng.choice((-1, 1), size)
-        )
+        sizes = usable * scale[part] * rng.uniform(0.5, 1, size)
+        direction[part] = sizes * rng.choice((-1, 1), size)
         return direction
 
-    def _trial(self, direction: Array) -> Trial:
+    def _check_along(self, direction: Array) -> DirectionCheck:
         moved = np.flatnonzero(direction)
         claims = self.claims.take(moved, axis=1) @ direction[moved]
         slack = root_sum_square(self.slack.take(moved, axis=1) * direction[moved])
         usual = float(root_sum_square(self.claims[0, moved] * direction[moved]))
-        line = Line(
-            lambda step: self._forward(self.point.values + step * direction),
-            self._y, self.sigma, self.setting.forward_bits,
-        )  # fmt: skip
+        x, bits = self.point.values, self.setting.forward_bits
+        line = Line(lambda step: self._forward(x + step * direction), self._y, self.sigma, bits)
         numeric, bars, kinked = self._slope(line, None, claims, slack, usual)
         kinked = kinked and not bars[0] <= 1e-4 * usual / np.sqrt(max(len(moved), 1))
-        return Trial(claims - numeric, bars + slack, bool(kinked))
+        return DirectionCheck(claims - numeric, bars + slack, bool(kinked))
 
     def _locate(self, direction: Array) -> None:
         """Find the wrong elements of a wrong direction, while they are few, by halving it."""
         for _ in range(MOST_LOCATED):
             direction = np.where(self.measured, 0, direction)
             suspects = np.flatnonzero(direction)
-            whole = self._trial(direction)
+            whole = self._check_along(direction)
             if not whole.wrong:
                 return
             row = int(np.argmax((np.abs(whole.excess) / whole.allowed)[JUDGED]))
@@ -230,34 +229,29 @@ class Survey:
                 first, second = np.array_split(suspects, 2)
                 half = np.zeros(direction.shape)
                 half[first] = direction[first]
-                share = self._trial(half).excess[row]
+                share = self._check_along(half).excess[row]
                 larger = abs(share) > abs(excess - share)
                 suspects, excess = (first, share) if larger else (second, excess - share)
             self.measure(suspects)
             if not self.wrong()[suspects].any():
                 return  # the error is spread too thinly to show in one element
 
-    def typical_gradient(self, k: int) -> float:
-        """The mean size of the gradients of input k that stand out from their error bars."""
-        part = self.point.parts[k]
-        sizes = np.abs(self.numeric[0, part])
-        clear = sizes[sizes > self.bars[0, part]]
-        if clear.size and k not in self.trials:
-            return float(clear.mean())
-        claims = self.claims[0, part]
-        return max(
-            typical(clear), typical(claims[np.abs(claims) > 2 * self.slack[:, part].max(axis=0)])
-        )
-
     def blurred(self, k: int) -> Array:
         """The measured elements of input k whose error bars are too wide to prove anything."""
         part = self.point.parts[k]
-        usual = self.typical_gradient(k)
+        sizes, claims = np.abs(self.numeric[0, part]), self.claims[0, part]
+        # The usual size of the gradients that stand out from their error bars.
+        clear = sizes[sizes > self.bars[0, part]]
+        if clear.size and k not in self.directions:
+            usual = float(clear.mean())
+        else:
+            beyond_rounding = np.abs(claims) > 2 * self.slack[:, part].max(axis=0)
+            usual = max(typical(clear), typical(claims[beyond_rounding]))
         if usual == 0:  # Both say zero. That is worth something if a gradient would have shown.
             bits = min(self.setting.forward_bits, self.setting.backward_bits)
             limit = 2 * 2.0 ** (-bits / 2) * (np.abs(self.upstreams[0]).max(initial=0) or 1)
         else:
-            limit = np.fmax(usual, np.abs(self.numeric[0, part])) / 2
+            limit = np.fmax(usual, sizes) / 2
         return self.bars[0, part] + self.slack[0, part] > limit
 
 

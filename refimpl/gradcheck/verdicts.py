@@ -5,148 +5,112 @@ from dataclasses import replace
 import numpy as np
 
 from refimpl.core import Array
+from refimpl.diagnosis import Diagnosis, Finding, Verdict
+from refimpl.diagnosis.values import upstream_fault
+from refimpl.diagnosis.wording import counted
 
-from .diagnosis import Diagnosis, Symptoms, diagnose, upstream_fault
+from .causes import SurveyMismatch, diagnose
 from .kinks import Neighbourhood, Ruling
 from .precision import typical
-from .report import Element, GradientReport, Maps, Verdict
+from .report import Element, GradientReport, Maps
 from .survey import JUDGED, Survey
 
+_NO_BLEND = Diagnosis(
+    "", "Backward is right nearby, but here it gives no blend of the gradients on either side."
+)
+_TIES = Diagnosis(
+    "ties",
+    "It is wrong only where inputs are exactly equal. "
+    "Tied inputs must share one gradient between them, no more and no less.",
+)
 
-def failure(survey: Survey, k: int, names: list[str], where: str = "") -> GradientReport:
+
+def failure(survey: Survey, k: int, when: str = "") -> GradientReport:
     """Finite differences contradict the claim."""
-    diagnosis = diagnose(survey, k, names)
-    part = survey.point.parts[k]
+    diagnosis, part = diagnose(survey, k), survey.point.parts[k]
     wrong = survey.wrong()[part]
     row = next((row for row in range(3) if survey.wrong(row)[part].any()), 0)
-    if not wrong.any():
-        reason = "wrong along a random direction, though by too little to show in one element"
-    elif k in survey.trials:
-        sample = f"the {survey.measured[part].sum()} elements sampled from {wrong.size:,}"
-        reason = f"{wrong.sum()} of {sample} {_are(wrong.sum())} wrong"
-    else:
-        reason = _tally(wrong)
-    return _report(survey, k, names, "fail", reason + where + _for_upstream(row), diagnosis, row)
+    sampled = int(survey.measured[part].sum()) if k in survey.directions else 0
+    finding = Finding(int(wrong.sum()), wrong.size, sampled, when=when, upstream=row)
+    return failed(_report(survey, k, "fail", "", row), finding, diagnosis)
 
 
-def invalid_subgradient(
-    around: Neighbourhood, ruling: Ruling, k: int, names: list[str]
-) -> GradientReport:
+def failed(report: GradientReport, finding: Finding, diagnosis: Diagnosis) -> GradientReport:
+    report = replace(report, verdict="fail", reason=finding.describe(), finding=finding)
+    return replace(report, cause=diagnosis.cause, evidence=diagnosis.evidence)
+
+
+def invalid_subgradient(around: Neighbourhood, ruling: Ruling, k: int) -> GradientReport:
     """The claim is right beside a kink, but not on it."""
-    survey, part = around.survey, around.point.parts[k]
+    survey, part, row = around.survey, around.point.parts[k], ruling.row
     invalid = ruling.invalid[part]
-    reason = f"not a valid subgradient in {_count(invalid.sum(), 'element')}"
-    if ruling.cells[0] < ruling.cells[1] or ruling.cut_short:
-        reason += " or more"
-    diagnosis = Diagnosis(
-        "", "Backward is right nearby, but here it gives no blend of the gradients on either side."
-    )
-    fault = upstream_fault(Symptoms(survey, k, names))
-    if fault and fault.cause:
-        diagnosis = fault
-    elif around.tied(part.start + np.flatnonzero(invalid)):
-        diagnosis = Diagnosis(
-            "ties",
-            "It is wrong only where inputs are exactly equal. "
-            "Tied inputs must share one gradient between them, no more and no less.",
-        )
-    reason += _for_upstream(ruling.row)
-    report = _report(survey, k, names, "fail", reason, diagnosis, ruling.row)
+    more = ruling.cells[0] < ruling.cells[1] or ruling.cut_short
+    finding = Finding(int(invalid.sum()), invalid.size, on_a_kink=True, or_more=more, upstream=row)
+    diagnosis = upstream_fault(SurveyMismatch(survey, k))
+    if not (diagnosis and diagnosis.cause):
+        diagnosis = _TIES if around.tied(part.start + np.flatnonzero(invalid)) else _NO_BLEND
+    report = failed(_report(survey, k, "fail", "", row), finding, diagnosis)
     assert report.maps is not None
     maps, shape = report.maps, report.maps.analytic.shape
     invalid, nearest = invalid.reshape(shape), ruling.nearest[part].reshape(shape)
-    maps = replace(
-        maps,
-        numeric=np.where(invalid, nearest, maps.numeric),
-        error_bar=np.where(invalid, 0, maps.error_bar),
-        wrong=invalid,
-        kinks=maps.kinks | invalid,
-    )
+    numeric, bars = np.where(invalid, nearest, maps.numeric), np.where(invalid, 0, maps.error_bar)
+    maps = Maps(maps.analytic, numeric, bars, invalid, maps.kinks | invalid)
     worst = int(np.argmax(np.where(invalid, np.abs(maps.analytic - nearest), -1)))
-    return replace(report, maps=maps, worst=_element(survey, k, maps, worst, ruling.row))
+    return replace(report, maps=maps, worst=_element(survey, k, maps, worst, row))
 
 
-def no_failure(
-    survey: Survey, k: int, names: list[str], vouched: Array, kinks: int = 0, remark: str = ""
-) -> GradientReport:
+def no_failure(survey: Survey, k: int, vouched: Array, remark: str = "") -> GradientReport:
     """A pass, unless the error bars prove too little. `vouched` marks the valid kinks."""
     part = survey.point.parts[k]
     size, measured = part.stop - part.start, survey.measured[part]
     singular = np.isinf(survey.bars[0, part])
     blurred = survey.blurred(k) & ~vouched[part]
     unjudged = ~np.isfinite(survey.claims[JUDGED, part]).all(axis=0) & (survey.point.own[part] > 0)
-    trials = survey.trials.get(k, [])
+    directions = survey.directions.get(k, [])
     if unjudged.any() and not np.isfinite(survey.subject.y).all():
-        return undecided(survey, k, names, "it is not finite, but nor is the output")
-    if singular.any() or unjudged.any() or any(np.isinf(t.allowed[0]) for t in trials[1:]):
-        count = _count(max((singular | unjudged).sum(), 1), "element")
+        return undecided(survey, k, "it is not finite, but nor is the output")
+    if singular.any() or unjudged.any() or any(np.isinf(d.allowed[0]) for d in directions[1:]):
+        count = counted(max((singular | unjudged).sum(), 1), "element")
         reason = f"forward has no finite slope at {count}: it jumps there, or its domain ends"
-        return undecided(survey, k, names, reason)
+        return undecided(survey, k, reason)
     if blurred.any():
         reason = (
-            f"in {blurred.sum()} of {_count(measured.sum(), 'element')}, rounding leaves an error "
+            f"in {blurred.sum()} of {counted(measured.sum(), 'element')}, rounding leaves an error "
             "bar above half a typical gradient. Try a finer precision, or inputs nearer to 1"
         )
-        return undecided(survey, k, names, reason)
+        return undecided(survey, k, reason)
     if size and not measured.any():
-        return undecided(survey, k, names, "none of its elements is finite")
+        return undecided(survey, k, "none of its elements is finite")
 
-    if trials:
+    smooth = measured & ~(survey.kinked | vouched)[part]
+    if survey.setting.quick and survey.has_kinks(k):
+        reason = f"sampled. {smooth.sum()} of {size:,} elements agree. Kinks were not judged"
+        return _report(survey, k, "pass", reason)
+    if directions:
         reason = (
             f"sampled. {measured.sum()} of {size:,} elements agree, "
-            f"and so do {len(trials)} random directions through all of them"
+            f"and so do {len(directions)} random directions through all of them"
         )
     elif size == 0:
         reason = "it is empty, like the input"
     elif measured.sum() < size:
-        reason = f"the {_count(measured.sum(), 'finite element')} of {size} agree"
+        reason = f"the {counted(measured.sum(), 'finite element')} of {size} agree"
     else:
         reason = f"all {size} elements agree" if size > 1 else "its one element agrees"
-    smooth = measured & ~(survey.kinked | vouched)[part]
-    if trials and not any(trial.kinked for trial in trials):
-        least = trials[0].allowed[0] / typical(survey.point.common[part]) * 2
+    if directions and not any(each.kinked for each in directions):
+        least = directions[0].allowed[0] / typical(survey.point.common[part]) * 2
         reason += f", which would show one element that is off by {least:.1g}"
-    elif smooth.any() and not trials:
+    elif smooth.any() and not directions:
         gap = np.abs(survey.claims[0, part] - survey.numeric[0, part])[smooth].max()
         reason += f", to within {gap:.1g}" if gap else ", exactly"
-    if kinks:
-        reason += (
-            f". {kinks:,} {'lies' if kinks == 1 else 'lie'} on a kink, with a valid subgradient"
-        )
-    return _report(survey, k, names, "pass", reason + remark)
+    return _report(survey, k, "pass", reason + remark)
 
 
-def failed_retest(
-    report: GradientReport, claims: Array, wrong: Array, when: str, diagnosis: Diagnosis
-) -> GradientReport:
-    """These claims differ from those that passed."""
-    assert report.maps is not None
-    passed, shape = report.maps.analytic, report.maps.analytic.shape
-    maps = replace(
-        report.maps, analytic=claims.reshape(shape), numeric=passed, wrong=wrong.reshape(shape)
-    )
-    gaps = np.nan_to_num(np.abs(claims - passed.ravel()), nan=np.inf)
-    index = tuple(map(int, np.unravel_index(np.where(wrong, gaps, 0).argmax(), shape)))
-    bar = float(np.nan_to_num(maps.error_bar[index]))
-    return replace(
-        report,
-        verdict="fail",
-        reason=f"{_tally(wrong)} {when}",
-        cause=diagnosis.cause,
-        evidence=diagnosis.evidence,
-        worst=Element(index, float(maps.analytic[index]), float(passed[index]), bar),
-        maps=maps,
-    )
+def undecided(survey: Survey, k: int, reason: str) -> GradientReport:
+    return _report(survey, k, "inconclusive", reason)
 
 
-def undecided(survey: Survey, k: int, names: list[str], reason: str) -> GradientReport:
-    return _report(survey, k, names, "inconclusive", reason)
-
-
-def _report(
-    survey: Survey, k: int, names: list[str], verdict: Verdict, reason: str,
-    diagnosis: Diagnosis | None = None, row: int = 0,
-) -> GradientReport:  # fmt: skip
+def _report(survey: Survey, k: int, verdict: Verdict, reason: str, row: int = 0) -> GradientReport:
     part, shape = survey.point.parts[k], survey.subject.shapes[k]
     allowed = (survey.bars + survey.slack)[row, part]
     wrong = survey.wrong(row)[part] & (verdict == "fail")
@@ -159,11 +123,9 @@ def _report(
     badness = {"fail": np.where(wrong, gap, 0), "inconclusive": allowed, "pass": gap * ~kinked}
     ranked = np.where(survey.measured[part], badness[verdict], -1)
     worst = _element(survey, k, maps, int(ranked.argmax()), row) if (ranked >= 0).any() else None
-    index, diagnosis = survey.subject.checked[k], diagnosis or Diagnosis()
-    return GradientReport(
-        index, names[index], verdict, reason, diagnosis.cause, diagnosis.evidence,
-        k in survey.trials, worst, maps,
-    )  # fmt: skip
+    index, name = survey.subject.checked[k], survey.subject.names[k]
+    sampled = k in survey.directions
+    return GradientReport(index, name, verdict, reason, sampled=sampled, worst=worst, maps=maps)
 
 
 def _element(survey: Survey, k: int, maps: Maps, position: int, row: int) -> Element:
@@ -171,24 +133,9 @@ def _element(survey: Survey, k: int, maps: Maps, position: int, row: int) -> Ele
     i = survey.point.parts[k].start + position
     index = tuple(map(int, np.unravel_index(position, maps.analytic.shape)))
     line, bits = survey.line(i), survey.setting.forward_bits
-    steps = survey.point.common[i] * np.geomspace(2.0 ** -(bits - 2), 1, 12)
+    count = 0 if survey.setting.quick else 12
+    steps = survey.point.common[i] * np.geomspace(2.0 ** -(bits - 2), 1, count)
     slopes = np.array([survey.upstreams[row] @ line.rung(step).slope for step in steps])
     claim, numeric, bar = (float(a[index]) for a in (maps.analytic, maps.numeric, maps.error_bar))
     errors = np.abs(slopes - claim)
     return Element(index, claim, numeric, bar, tuple(steps.tolist()), tuple(errors.tolist()))
-
-
-def _for_upstream(row: int) -> str:
-    return ("", ", once the upstream gradient is negated", ", for a second upstream gradient")[row]
-
-
-def _tally(wrong: Array) -> str:
-    return f"{wrong.sum()} of {_count(wrong.size, 'element')} {_are(wrong.sum())} wrong"
-
-
-def _count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'s' * int(n != 1)}"
-
-
-def _are(n: int) -> str:
-    return "is" if n == 1 else "are"

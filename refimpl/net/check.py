@@ -3,13 +3,13 @@
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from refimpl.core import Array, Layer, RefimplError
 from refimpl.core.arrays import is_float
+from refimpl.diagnosis import Topic, Verdict, overall
 from refimpl.gradcheck import Report, check_layer
-from refimpl.gradcheck.report import Verdict
 
 from .net import Net
 from .run import NetRun
@@ -23,8 +23,7 @@ class NetReport:
 
     @property
     def verdict(self) -> Verdict:
-        verdicts = {report.verdict for report in self.nodes.values()}
-        return "fail" if "fail" in verdicts else "pass" if verdicts == {"pass"} else "inconclusive"
+        return overall(report.verdict for report in self.nodes.values())
 
     @property
     def wrong(self) -> tuple[str, ...]:
@@ -55,10 +54,16 @@ class NetReport:
 
 
 def check_net(
-    net: Net, inputs: Mapping[str, object], backend: str | None = None, seed: int = 0, *,
-    training: bool = True, max_elements: int | None = None, seconds: float | None = None,
+    net: Net,
+    inputs: Mapping[str, object],
+    backend: str | None = None,
+    seed: int = 0,
+    *,
+    training: bool = True,
+    max_elements: int | None = None,
+    seconds: float | None = None,
     corner: int | None = None,
-) -> NetReport:  # fmt: skip
+) -> NetReport:
     """Run the net, and check each node by itself on the inputs that it really got.
 
     A wrong gradient spoils all those before it, so a check from end to end could not say where
@@ -66,31 +71,25 @@ def check_net(
     inputs have more than `corner` elements is checked on a corner of them, and its report says so.
     """
     run = net.forward(inputs, backend, training=training)
-    reports = {
-        node.name: check_node(run, node.name, seed, max_elements, seconds, corner)
-        for node in run.nodes
-    }
+    limits = max_elements, seconds, corner
+    reports = {node.name: check_node(run, node.name, seed, *limits) for node in run.nodes}
     return NetReport({name: report for name, report in reports.items() if report is not None})
 
 
 def check_node(
-    run: NetRun, name: str, seed: int, max_elements: int | None, seconds: float | None,
-    corner: int | None,
-) -> Report | None:  # fmt: skip
-    """The report on one node, or None if it has no backward pass."""
+    run: NetRun, name: str, seed: int, most: int | None, seconds: float | None, corner: int | None
+) -> Report | None:
+    """The report on one node, or None if it has no backward pass. `most` is `max_elements`."""
     ran = run.layer_runs[name]
     if ran.backward_backend is None or not is_float(ran.output.dtype):
         return None
     inputs: Sequence[Array] = ran.inputs
     while corner and _size(inputs) > corner and (smaller := halved(ran.layer, inputs)):
         inputs = smaller
-    report = check_layer(
-        ran.layer, inputs, ran.requested_backend, seed, max_elements=max_elements, seconds=seconds
-    )
-    if inputs is ran.inputs:
-        return report
+    backend = ran.requested_backend
+    report = check_layer(ran.layer, inputs, backend, seed, max_elements=most, seconds=seconds)
     shapes = ", ".join(str(array.shape) for array in inputs if array is not None)
-    return replace(report, notes=(*report.notes, f"checked on a corner of the inputs: {shapes}"))
+    return report if inputs is ran.inputs else report.with_note(Topic.CORNER.note(shapes))
 
 
 def _size(arrays: Sequence[Array]) -> int:

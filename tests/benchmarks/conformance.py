@@ -7,9 +7,9 @@ import sys
 import time
 
 import refimpl
-from refimpl.conformance.recipes import elements
+from refimpl.conformance.cases import elements
 from refimpl.faults import FAULTS
-from tests.conformance.backends import PLANTED, of_fault, right
+from tests.support.backends import PLANTED, of_fault, right
 
 
 def whole_run():

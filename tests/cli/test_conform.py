@@ -15,7 +15,7 @@ from safetensors.numpy import load_file, save_file
 
 from refimpl import Case, layers
 from refimpl.conformance import verify
-from tests.conformance.backends import draw_only_small_cases, right
+from tests.support.backends import draw_only_small_cases, right
 
 RECORDINGS = Path(__file__).parents[1] / "data" / "recordings"
 MINE = """

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.conformance.backends import draw_only_small_cases
+from tests.support.backends import draw_only_small_cases
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import refimpl
-from refimpl.conformance.cases import draw_trials
-from refimpl.conformance.recipes import dtype_of
+from refimpl.conformance.cases import dtype_of
+from refimpl.conformance.drawing.themes import draw_trials
 from refimpl.core.definition.options import options_of
-from tests.conformance.backends import trials_of
+from tests.support.backends import trials_of
 from tests.support.cases import kinds
 
 

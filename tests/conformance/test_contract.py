@@ -6,8 +6,8 @@ import pytest
 import refimpl
 from refimpl.conformance import assert_conforms, pytest_cases, running
 from refimpl.conformance.dtypes import DTYPES
-from refimpl.conformance.running import examiner_of
-from tests.conformance.backends import first_failure, right, scaled, trials_of
+from refimpl.conformance.judging.examiner import examiner_of
+from tests.support.backends import first_failure, right, scaled, trials_of
 
 pytestmark = pytest.mark.usefixtures("small_cases")
 

@@ -7,11 +7,11 @@ import pytest
 
 import refimpl
 from refimpl import Case, layers
-from refimpl.conformance.conventions import Declared
-from refimpl.conformance.judging import judge
+from refimpl.conformance.judging.conventions import Declared
+from refimpl.conformance.judging.verdict import judge
 from refimpl.faults import FAULTS
-from tests.conformance import backends
-from tests.conformance.backends import changing, right
+from tests.support import backends
+from tests.support.backends import changing, right
 
 pytestmark = pytest.mark.usefixtures("small_cases")
 

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 import refimpl
+from refimpl.conformance.cases import elements, owed
 from refimpl.conformance.dtypes import DTYPES
-from refimpl.conformance.judging import result_names
-from refimpl.conformance.recipes import elements
-from refimpl.conformance.running import examiner_of
-from refimpl.conformance.shrinking import shrink
+from refimpl.conformance.judging.examiner import examiner_of
+from refimpl.conformance.shrinking.shrinker import shrink
+from refimpl.diagnosis import Symptom
 from refimpl.faults import FAULTS
-from tests.conformance import backends
-from tests.conformance.backends import PLANTED, first_failure, scaled, trials_of
+from tests.support import backends
+from tests.support.backends import PLANTED, first_failure, scaled, trials_of
 
 pytestmark = pytest.mark.usefixtures("small_cases")
 
@@ -37,12 +37,12 @@ def test_a_fault_of_the_catalogue_is_caught_and_shrunk(name):
 def test_a_fault_from_outside_the_catalogue_is_caught(name):
     layer, theme, backend = PLANTED[name]
     _, _, verdict = failing(backend, layer, theme)
-    assert not verdict.symptom.startswith("raised"), verdict.lines
+    assert verdict.symptom.kind != "raised", verdict.lines
 
 
 def test_an_error_of_a_tenth_of_a_percent_in_any_result_is_caught(cls):
-    for name in result_names(cls.example()):
-        assert failing(scaled(name), cls.__name__)[2].symptom == name
+    for slot in owed(cls.example()):
+        assert failing(scaled(slot.name), cls.__name__)[2].symptom == Symptom("wrong", slot)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

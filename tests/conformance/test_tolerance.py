@@ -9,8 +9,7 @@ import pytest
 
 import refimpl
 from refimpl import Case, layers
-from refimpl.conformance import tolerance
-from refimpl.conformance.tolerance import expect
+from refimpl.conformance.truth import tolerance
 from refimpl.core.layer import draw_case
 from refimpl.tracing.calls import catch_calls
 from refimpl.tracing.cloning import Cloner
@@ -26,6 +25,10 @@ DTYPES["bfloat16"] = ml_dtypes.bfloat16
 class Normal(refimpl.Draw):
     def values(self, *shape):
         return self.rng.standard_normal(shape)
+
+
+def expect(case, precision):
+    return {slot.name: each for slot, each in tolerance.expect(case, precision).items()}
 
 
 def example(cls, dtype=F32, seed=0):

@@ -4,13 +4,9 @@ import numpy as np
 import pytest
 
 import refimpl
-from refimpl.conformance.cases import draw_trials
-from refimpl.conformance.running import examiner_of
-
-
-def right(layer, inputs, grad_outputs):
-    run = layer.forward(*inputs)
-    return run.outputs, run.backward(*grad_outputs)
+from refimpl.conformance.drawing.themes import draw_trials
+from refimpl.conformance.judging.examiner import examiner_of
+from tests.support.backends import right
 
 
 @pytest.mark.parametrize(("kernel", "stride", "padding"), [(3, 1, 1), (5, 1, 2), (7, 2, 3)])

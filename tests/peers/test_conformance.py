@@ -11,9 +11,10 @@ from refimpl import Case, layers
 from refimpl.conformance import adapters
 from refimpl.conformance.adapters import jax as jax_adapter
 from refimpl.conformance.adapters import onnxruntime, pytorch
-from refimpl.conformance.cases import draw_trials
-from refimpl.conformance.running import examiner_of
+from refimpl.conformance.drawing.themes import draw_trials
+from refimpl.conformance.judging.examiner import examiner_of
 from refimpl.core.arrays.strides import with_strides
+from refimpl.frameworks.pytorch import PyTorch
 from tests.support import student
 from tests.support.cases import with_reals
 
@@ -29,12 +30,13 @@ def has(test, case):
 
 
 def known_fault_of_torch(verdict):
-    case = verdict.case
+    case, slot = verdict.case, verdict.symptom.slot
+    gradient = verdict.symptom.kind == "wrong" and slot.direction == "backward"
     if case.layer.name == "SequenceMax":
-        return verdict.symptom == "grad_input.0" and (case.grad_outputs[0] < 0).any()
+        return gradient and slot.position == 0 and (case.grad_outputs[0] < 0).any()
     if case.layer.name == "BatchNorm":
         vectors = [each for each in case.inputs[1:] if each is not None]
-        return verdict.symptom.startswith("grad") and not all(v.flags.contiguous for v in vectors)
+        return gradient and not all(v.flags.contiguous for v in vectors)
     return case.layer.name == "Attention" and has(np.isnan, case)
 
 
@@ -140,10 +142,10 @@ def test_the_default_variance_of_jax_is_caught():
 @pytest.mark.parametrize("strides", [(12, 4, 1), (1, 2, 6), (30, 10, 2), (0, 4, 1), (-12, 4, 1)])
 def test_pytorch_gets_the_layout_of_each_array(strides, dtype):
     array = with_strides(np.arange(24).reshape(2, 3, 4).astype(dtype), strides)
-    tensor = pytorch.to_tensor(array)
+    tensor = PyTorch().from_numpy(array)
     assert tensor.stride() == tuple(map(abs, strides))
     assert tensor.dtype == getattr(torch, array.dtype.name)
-    np.testing.assert_array_equal(pytorch.to_array(tensor), array)
+    np.testing.assert_array_equal(PyTorch().to_numpy(tensor), array)
 
 
 @pytest.mark.parametrize("peer", ["torch", "jax", "onnxruntime"])

@@ -8,7 +8,8 @@ from torch.testing._internal.common_methods_invocations import op_db
 import refimpl
 from refimpl import layers
 from refimpl.conformance.adapters import pytorch
-from refimpl.conformance.adapters.base import with_gradients
+from refimpl.conformance.cases import with_gradients
+from refimpl.frameworks.pytorch import PyTorch
 from tests.support.cases import assert_close, cases
 
 
@@ -28,7 +29,7 @@ def assert_matches(run, grad_outputs, expected):
 def test_random_options(name, version, data):
     case = data.draw(cases(refimpl.LAYERS[name]))
     try:
-        expected = pytorch.run(case.layer, case.inputs, case.grad_outputs)
+        expected = pytorch.ADAPTER(case.layer, case.inputs, case.grad_outputs)
     except NotImplementedError:
         reject()
     # The mean of no labels, or the max of no rows, is a matter of convention.
@@ -101,5 +102,5 @@ def test_opinfo_samples(name, version):
 
         run = layer.forward(*inputs, backend=version)
         upstream = [np.random.default_rng(0).standard_normal(run.output.shape)]
-        places = with_gradients(layer, inputs)
-        assert_matches(run, upstream, pytorch.autograd(theirs, inputs, upstream, places))
+        places = with_gradients(refimpl.Case(layer, inputs))
+        assert_matches(run, upstream, PyTorch().run(theirs, inputs, upstream, places))

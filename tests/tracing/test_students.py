@@ -8,7 +8,7 @@ import pytest
 from scipy import special
 
 import refimpl
-from refimpl.conformance.tolerance import expect
+from refimpl.conformance.truth.tolerance import expect
 from refimpl.core.usercode import load_layers
 from refimpl.tracing import Trace
 from tests.support.cases import results, with_reals
@@ -160,7 +160,7 @@ def test_each_cell_is_traced_back_to_its_own_input(style):
 @pytest.mark.parametrize("style", STYLES)
 def test_each_has_a_tolerance_that_is_met_and_is_tight(style):
     case = with_reals(style.example(), lambda a: a.astype(np.float32))
-    expected = expect(case, "float32")
+    expected = {slot.name: each for slot, each in expect(case, "float32").items()}
     for name, array in computed(case).items():
         assert (abs(array - expected[name].value) <= expected[name].allowed).all()
         assert expected[name].allowed.max() < 1e-4 * abs(array).max()

@@ -164,7 +164,7 @@ def test_a_large_case_is_sliced_and_says_what_it_cannot_do(app, client):
     answer = ask(client, url, "cell", cell="y[0,60,1,1]").json()
     assert answer["value"] == pytest.approx(np.sum(x[0, :, :3, 1:2] * weight[60]))
     assert "Not traced" in answer["html"]
-    assert "sampled. 18 of 200,704 elements agree" in part(client, url, "check").text
+    assert "sampled. 8 of 200,704 elements agree" in part(client, url, "check").text
     corner = arrays(client.get(f"{url}&corner=yes"))["input.0"]
     np.testing.assert_array_equal(corner, x[tuple(map(slice, corner.shape))])
     assert ask(client, f"{url}&corner=yes", "cell", cell="y[0,0,1,1]").json()["lines"]

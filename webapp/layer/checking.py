@@ -1,15 +1,15 @@
 """The gradient check of a page, and its maps."""
 
 import timeit
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from refimpl import Report, check_layer
+from refimpl.diagnosis import Topic
 from refimpl.gradcheck.report import GradientReport
-from refimpl.gradcheck.spots import spot_check
 
-from .arrays import Shown, find_array, gradient_of, largest
+from .arrays import Shown, gradient_of, largest
 from .cases import COMFORTABLE
 from .grids import BLANK, KINK, UNSURE, WRONG, Grid, Slices, grid, marks_of
 from .inspection import LARGE, Inspection, quickest_backend
@@ -30,9 +30,9 @@ def check(found: Inspection) -> Report:
 
 
 def checked_gradients(found: Inspection, report: Report, slices: Slices) -> list[CheckedGradient]:
-    checked = []
+    checked, inputs = [], {each.slot.position: each for each in found.group("input")}
     for each in report.gradients:
-        given = find_array(f"input.{each.index}", found.arrays)
+        given = inputs[each.index]
         shown = gradient_of(given, each.maps.analytic if each.maps else given.array)
         checked.append(CheckedGradient(each, shown, _grids(each, shown, slices)))
     return checked
@@ -62,30 +62,23 @@ def _check_quickly(found: Inspection) -> Report:
     asked = found.settings.backend
     if not found.differentiable:
         return Report((), obstacle=found.no_gradient)
-    if quickest_backend(found) != asked:
-        report = _check(found, "numpy")
-        if report.verdict == "pass":
-            note = f"{asked} gave the same results as numpy, which took the steps"
-            return replace(report, notes=(*report.notes, note))
+    if quickest_backend(found) != asked and (report := _check(found, "numpy")):
+        return report.with_note(Topic.STAND_IN.note(asked))
     return _check(found, asked)
 
 
 def _check(found: Inspection, backend: str) -> Report:
     """Element by element, so that the maps are whole, unless the layer is too slow for that."""
     layer, case = found.run.layer, found.case
-    if found.elements > LARGE and (gradients := found.group("grad_input")):
-        positions = [each.position for each in gradients]
-        if report := spot_check(
-            replace(case, layer=layer), positions, backend, found.settings.seed
-        ):
-            return report
-    one_pass = min(
-        timeit.repeat(lambda: layer.forward(*case.inputs, backend=backend), number=1, repeat=3)
-    )
+    times = timeit.repeat(lambda: layer.forward(*case.inputs, backend=backend), number=1, repeat=3)
     finite = all(np.isfinite(each.array).all() for each in found.group("grad_output"))
     return check_layer(
-        layer, case.inputs, backend, found.settings.seed,
+        layer,
+        case.inputs,
+        backend,
+        found.settings.seed,
         grad_outputs=case.grad_outputs if finite else None,
-        max_elements=min(int(_FULL_CHECK_SECONDS / one_pass), COMFORTABLE),
+        max_elements=min(int(_FULL_CHECK_SECONDS / min(times)), COMFORTABLE),
         seconds=CHECK_SECONDS,
-    )  # fmt: skip
+        quick=found.elements > LARGE,
+    )

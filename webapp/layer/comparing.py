@@ -8,7 +8,8 @@ from itertools import product
 import numpy as np
 
 from refimpl import BACKENDS, Layer, RefimplError
-from refimpl.conformance.tolerance import Expected, expect
+from refimpl.conformance.truth import Target
+from refimpl.conformance.truth.tolerance import expect
 from refimpl.core import Array, NoGradientError, Slot
 from refimpl.core.arrays import widest
 from refimpl.core.errors import GradientShapeError
@@ -90,14 +91,14 @@ def beside_the_reference(found: Inspection, slices: Slices) -> list[Difference]:
     given = [each.array for each in found.group("input") if each.slot.is_real]
     expected = found.once("expected", lambda _: expect(case, case.precision or widest(given).name))
     differences = [
-        _judge(shown, slices, theirs[shown.slot], expected[shown.slot.name], title)
+        _judge(shown, slices, theirs[shown.slot], expected[shown.slot], title)
         for shown in found.arrays
-        if shown.slot in theirs and shown.slot.name in expected
+        if shown.slot in theirs and shown.slot in expected
     ]
     return sorted(differences, key=lambda each: not each.wrong)
 
 
-def _judge(shown: Shown, slices: Slices, array: Array, right: Expected, title: str) -> Difference:
+def _judge(shown: Shown, slices: Slices, array: Array, right: Target, title: str) -> Difference:
     theirs, truth = np.asarray(array, float), np.asarray(right.value, float)
     if theirs.shape != truth.shape:
         remark = f"It has shape {theirs.shape}, where the reference has {truth.shape}."

@@ -8,10 +8,10 @@ from pydantic import BaseModel
 
 from refimpl.core import Array, InputError, LimitError
 from refimpl.figures.curves import error_figure, tangent_figure
-from refimpl.gradcheck.profile import Finding, profile
+from refimpl.gradcheck.profile import Agreement, profile
 
 from .. import limits
-from .arrays import cell_name, find_array, find_cell
+from .arrays import cell_name, find_cell
 from .cases import interpreted
 from .inspection import Inspection, quickest_backend
 
@@ -28,7 +28,7 @@ class SlopeInfo(BaseModel):
     element: str
     x: Number
     claim: Number
-    finding: Finding
+    finding: Agreement
     reason: str
     steps: list[float]
     secants: dict[str, SecantsInfo]
@@ -44,11 +44,11 @@ def numbers(array: Array) -> list[Number]:
 def slope(found: Inspection, cell: str) -> SlopeInfo:
     """`cell` is of an input or of its gradient."""
     shown, index = find_cell(cell, found.arrays)
-    if shown.group not in ("input", "grad_input"):
-        raise InputError(
-            "Finite differences nudge an input. Choose a cell of one, or of its gradient."
-        )
-    if not any(each.position == shown.position for each in found.group("grad_input")):
+    position = shown.slot.position
+    if shown.slot.role not in ("input", "grad_input"):
+        advice = "Choose a cell of one, or of its gradient."
+        raise InputError(f"Finite differences nudge an input. {advice}")
+    if not any(each.slot.position == position for each in found.group("grad_input")):
         raise InputError(found.no_gradient or f"{shown.name} has no gradient, so it has no slope.")
     backend = quickest_backend(found)
     slow = interpreted(found.run.layer, backend)
@@ -58,20 +58,20 @@ def slope(found: Inspection, cell: str) -> SlopeInfo:
             f"This view takes some 200 passes, so it goes up to {most:,} steps a pass. "
             f"This case has about {found.operations:,}."
         )
-    along = profile(replace(found.case, layer=found.run.layer), shown.position, index, backend)
-    element = cell_name(find_array(f"input.{shown.position}", found.arrays).name, index)
-    errors = {name: np.abs(each.slopes - along.claim) for name, each in along.secants.items()}
+    line = profile(replace(found.case, layer=found.run.layer), position, index, backend)
+    element = cell_name(found.run.slots.inputs[position].label, index)
+    errors = {name: np.abs(each.slopes - line.claim) for name, each in line.secants.items()}
     return SlopeInfo(
         element=element,
-        x=numbers(along.x)[0],
-        claim=numbers(along.claim)[0],
-        finding=along.finding,
-        reason=along.reason,
-        steps=along.steps.tolist(),
+        x=numbers(line.x)[0],
+        claim=numbers(line.claim)[0],
+        finding=line.finding,
+        reason=line.reason,
+        steps=line.steps.tolist(),
         secants={
             name: SecantsInfo(**{field: numbers(array) for field, array in vars(each).items()})
-            for name, each in along.secants.items()
+            for name, each in line.secants.items()
         },
-        tangent_figure=tangent_figure(along.positions, along.curve, along.x, along.claim, element),
-        error_figure=error_figure(along.steps, errors),
+        tangent_figure=tangent_figure(line.positions, line.curve, line.x, line.claim, element),
+        error_figure=error_figure(line.steps, errors),
     )

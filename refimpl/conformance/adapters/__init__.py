@@ -32,7 +32,6 @@ def load(name: str) -> Adapter:
     try:
         adapter: Adapter = importlib.import_module(f"{__name__}.{module}").ADAPTER
     except ImportError as error:
-        raise BackendError(
-            f'the backend "{name}" cannot be loaded ({error}). Run pip install {packages}.'
-        ) from error
+        advice = f"Run pip install {packages}."
+        raise BackendError(f'the backend "{name}" cannot be loaded ({error}). {advice}') from error
     return adapter

@@ -2,26 +2,25 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from refimpl.core import LAYERS, Array, Gradients, Layer, NoGradientError, slots_of
+from refimpl.core import LAYERS, Array, Case, Layer, NoGradientError
 from refimpl.core.definition.functions import Function
-from refimpl.core.definition.slots import present
 from refimpl.core.running.backends import choose
+from refimpl.frameworks.base import Arrays, Framework, Results
 
-Arrays: TypeAlias = Sequence[Array | None]
-Results: TypeAlias = tuple[tuple[Array, ...], Gradients | None]
+from ..cases import with_gradients
 
 
 @dataclass(frozen=True)
 class Adapter:
-    """A backend, with what it says about itself."""
+    """A backend, with the conventions that it declares."""
 
     run: Callable[[Layer, Arrays, Arrays], Results]
     conventions: tuple[str, ...] = ()
-    precision: str | None = None  # None: that of the arrays
 
     def __call__(self, layer: Layer, inputs: Arrays, grad_outputs: Arrays) -> Results:
         return self.run(layer, inputs, grad_outputs)
@@ -47,15 +46,28 @@ def operator_for(layer: Layer, operators: Mapping[str, Function], peer: str) -> 
     return operators[layer.name]
 
 
+def by_autograd(framework: Framework, operators: Mapping[str, Function], peer: str) -> Function:
+    def run(layer: Layer, inputs: Arrays, grad_outputs: Arrays) -> Results:
+        operator = partial(operator_for(layer, operators, peer), layer)
+        wanted = with_gradients(Case(layer, tuple(inputs)))
+        return framework.run(operator, inputs, grad_outputs, wanted)
+
+    return run
+
+
 def needs(condition: object, lack: str) -> None:
     if not condition:
         raise NotImplementedError(lack)
 
 
-def with_gradients(layer: Layer, inputs: Arrays) -> list[int]:
-    """The places of the inputs that have a gradient."""
-    given = present(slots_of(layer, len(inputs)).inputs, inputs)
-    return [slot.position for slot in given if slot.kind == "float"]
+def padded(inputs: Arrays, count: int) -> list[Array]:
+    """With None for those that were left off."""
+    return [*inputs, *[None] * (count - len(inputs))]
+
+
+def dropout(layer: Any, x: Array, keep: Array = None) -> Array:
+    """A framework's own draws its mask, so this is what it does with it."""
+    return x * keep * (1 / (1 - layer.p) if layer.p < 1 else 0) if layer.training else x
 
 
 def pad_widths(widths: Sequence[Array], ndim: int) -> Array:

@@ -11,20 +11,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.lax import conv_general_dilated as convolve
 
-from refimpl.core import Array, Layer, pair
+from refimpl.core import Array, pair
 from refimpl.core.definition.functions import Function
+from refimpl.frameworks.jax import Jax
 
-from .base import (
-    Adapter,
-    Arrays,
-    Results,
-    needs,
-    operator_for,
-    pad_widths,
-    segment_lengths,
-    with_gradients,
-)
+from .base import Adapter, by_autograd, dropout, needs, pad_widths, padded, segment_lengths
 
 # The default, "fast", takes the variance in one pass, and loses all its digits at an offset.
 _STABLE: dict[str, Any] = {"algorithm": "stable"}
@@ -36,14 +29,9 @@ def plus(y: Array, bias: Array | None, after: int = 0) -> Array:
 
 
 def conv(layer: Any, x: Array, weight: Array, bias: Array | None = None) -> Array:
-    y = lax.conv_general_dilated(
-        x,
-        weight,
-        pair(layer.stride),
-        [(p, p) for p in pair(layer.padding)],
-        rhs_dilation=pair(layer.dilation),
-        feature_group_count=layer.groups,
-    )
+    stride, dilation = pair(layer.stride), pair(layer.dilation)
+    padding = [(p, p) for p in pair(layer.padding)]
+    y = convolve(x, weight, stride, padding, (1, 1), dilation, feature_group_count=layer.groups)
     return plus(y, bias, 2)
 
 
@@ -57,30 +45,19 @@ def conv_transpose(layer: Any, x: Array, weight: Array, bias: Array | None = Non
         (d * (k - 1) - p, d * (k - 1) - p + extra)
         for k, d, p, extra in zip(kernel, *sizes, strict=True)
     ]
-    y = lax.conv_general_dilated(
-        x,
-        swapped[..., ::-1, ::-1],
-        (1, 1),
-        padding,
-        pair(layer.stride),
-        pair(layer.dilation),
-        feature_group_count=layer.groups,
-    )
+    flipped, spreads = swapped[..., ::-1, ::-1], (pair(layer.stride), pair(layer.dilation))
+    y = convolve(x, flipped, (1, 1), padding, *spreads, feature_group_count=layer.groups)
     return plus(y, bias, 0 if bias is None else 3 - bias.ndim)
 
 
 def windows(layer: Any, x: Array, start: float, operation: Function) -> Array:
     needs(not layer.ceil_mode, "JAX has no ceil mode")
     top, left = pair(layer.start)
-    return lax.reduce_window(
-        x[:, :, top:, left:],
-        np.array(start, x.dtype),
-        operation,
-        (1, 1, *pair(layer.kernel_size)),
-        (1, 1, *pair(layer.stride or layer.kernel_size)),
-        [(p, p) for p in (0, 0, *pair(layer.padding))],
-        window_dilation=(1, 1, *pair(layer.options.get("dilation", 1))),
-    )
+    sizes = layer.kernel_size, layer.stride or layer.kernel_size, layer.options.get("dilation", 1)
+    kernel, stride, dilation = ((1, 1, *pair(size)) for size in sizes)
+    padding = [(p, p) for p in (0, 0, *pair(layer.padding))]
+    x, initial = x[:, :, top:, left:], np.array(start, x.dtype)
+    return lax.reduce_window(x, initial, operation, kernel, stride, padding, None, dilation)
 
 
 def max_pool(layer: Any, x: Array) -> Array:
@@ -99,10 +76,6 @@ def relu(layer: Any, x: Array) -> Array:
     return jax.nn.leaky_relu(x, layer.negative_slope) if layer.negative_slope else jax.nn.relu(x)
 
 
-def dropout(layer: Any, x: Array, keep: Array | None = None) -> Array:
-    return x * keep * (1 / (1 - layer.p) if layer.p < 1 else 0) if layer.training else x
-
-
 def lrn(layer: Any, x: Array) -> Array:
     before = layer.size // 2 if layer.even_window == "low" else (layer.size - 1) // 2
     others = x.ndim - 2
@@ -112,10 +85,8 @@ def lrn(layer: Any, x: Array) -> Array:
     return x * (layer.k + layer.alpha / layer.size * energy) ** -layer.beta
 
 
-def batch_norm(
-    layer: Any, x: Array, weight: Array = None, bias: Array = None,
-    mean: Array = None, variance: Array = None,
-) -> Array:  # fmt: skip
+def batch_norm(layer: Any, x: Array, *given: Array) -> Array:
+    weight, bias, mean, variance = padded(given, 4)
     x = jnp.moveaxis(x, 1, -1)
     mean, variance = (None, None) if layer.training else (mean, variance)
     y = jax.nn.standardize(x, tuple(range(x.ndim - 1)), mean, variance, layer.eps, **_STABLE)
@@ -136,9 +107,8 @@ def rms_norm(layer: Any, x: Array, weight: Array = None) -> Array:
 def cross_entropy(layer: Any, logits: Array, labels: Array) -> Array:
     kept = labels != layer.ignore_index
     chosen = np.where(kept, labels, 0)[:, None]
-    losses = jnp.where(
-        kept, -jnp.take_along_axis(jax.nn.log_softmax(logits, 1), chosen, 1)[:, 0], 0
-    )
+    picked = jnp.take_along_axis(jax.nn.log_softmax(logits, 1), chosen, 1)[:, 0]
+    losses = jnp.where(kept, -picked, 0)
     if layer.reduction == "none":
         return losses
     return losses.sum() / (max(int(kept.sum()), 1) if layer.reduction == "mean" else 1)
@@ -151,10 +121,9 @@ def sequence_max(layer: Any, x: Array, starts: Array, bias: Array | None = None)
     return plus(jax.ops.segment_max(x, segments, len(lengths), indices_are_sorted=True), bias)
 
 
-def lstm(
-    layer: Any, x: Array, h0: Array, c0: Array,
-    weight_ih: Array, weight_hh: Array, bias: Array | None = None,
-) -> Array:  # fmt: skip
+def lstm(layer: Any, x: Array, h0: Array, c0: Array, *given: Array) -> Array:
+    weight_ih, weight_hh, bias = padded(given, 3)
+
     def step(state: tuple[Array, Array], x: Array) -> tuple[tuple[Array, Array], Array]:
         h, c = state
         i, f, g, o = jnp.split(plus(x @ weight_ih.T + h @ weight_hh.T, bias), 4, axis=1)
@@ -228,31 +197,8 @@ OPERATORS: dict[str, Any] = {
 }
 
 
-def run(layer: Layer, inputs: Arrays, grad_outputs: Arrays) -> Results:
-    operator = operator_for(layer, OPERATORS, "JAX")
-
-    def forward(reals: dict[int, Array]) -> tuple[Array, ...]:
-        outputs = operator(layer, *(reals.get(i, each) for i, each in enumerate(inputs)))
-        return outputs if isinstance(outputs, tuple) else (outputs,)
-
-    def both(reals: dict[int, Array], upstream: Arrays) -> Any:
-        outputs, pullback = jax.vjp(forward, reals)
-        if not upstream:
-            return outputs, None
-        pairs = zip(outputs, upstream, strict=True)
-        return outputs, pullback(tuple(jnp.zeros_like(y) if dy is None else dy for y, dy in pairs))[
-            0
-        ]
-
-    reals = {i: inputs[i] for i in with_gradients(layer, inputs)}
-    # On an accelerator, the default would be to round float32 products to fewer digits.
-    with jax.enable_x64(True), jax.default_matmul_precision("highest"):
-        outputs, gradients = jax.device_get(jax.jit(both)(reals, tuple(grad_outputs)))
-    return outputs, gradients and tuple(map(gradients.get, range(len(inputs))))
-
-
 ADAPTER = Adapter(
-    run,
+    by_autograd(Jax(), OPERATORS, "JAX"),
     conventions=(
         "ReLU.kink=right",
         "MaxPool2d.nan=propagate",

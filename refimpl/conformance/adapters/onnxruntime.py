@@ -4,6 +4,7 @@ It takes contiguous arrays alone, so the layout of the inputs is lost.
 """
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,12 @@ from onnx import helper, numpy_helper
 from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
 from refimpl.core import Array, Layer, Shape, pair
+from refimpl.frameworks.base import Arrays, Results
 
-from .base import Adapter, Arrays, Results, needs, operator_for, pad_widths
+from .base import Adapter, needs, operator_for, pad_widths, padded
 
 _OPSET, _IR_VERSION = 23, 11
+_CPU = ["CPUExecutionProvider"]
 _FATAL_ONLY = 4  # a refusal is an exception already, and need not be logged as well
 
 
@@ -52,17 +55,13 @@ class Graph:
             for name, a in self.feeds.items()
         ]
         results = list(map(helper.make_empty_tensor_value_info, outputs))
-        model = helper.make_model(
-            helper.make_graph(self.nodes, "case", declared, results, self.constants),
-            opset_imports=[helper.make_opsetid("", _OPSET)],
-            ir_version=_IR_VERSION,
-        )
+        graph = helper.make_graph(self.nodes, "case", declared, results, self.constants)
+        opsets = [helper.make_opsetid("", _OPSET)]
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
         options = onnxruntime.SessionOptions()
         options.log_severity_level, options.intra_op_num_threads = _FATAL_ONLY, 1
         try:
-            session = onnxruntime.InferenceSession(
-                model.SerializeToString(), options, ["CPUExecutionProvider"]
-            )
+            session = onnxruntime.InferenceSession(model.SerializeToString(), options, _CPU)
         except errors.NotImplemented as error:
             raise NotImplementedError("onnxruntime lacks this operator in this dtype") from error
         return tuple(session.run(outputs, self.feeds))
@@ -84,9 +83,10 @@ def conv_transpose(g: Graph, x: Array, weight: Array, bias: Array | None = None)
     return y if shared else g.op("Add", y, bias)
 
 
-def pool(kind: str, g: Graph, x: Array, **attributes: Any) -> Any:
+def pool(kind: str, g: Graph, x: Array) -> Any:
     top, left = pair(g.layer.start)
-    attributes |= {"kernel_shape": pair(g.layer.kernel_size), "ceil_mode": g.layer.ceil_mode}
+    attributes = {"kernel_shape": pair(g.layer.kernel_size), "ceil_mode": g.layer.ceil_mode}
+    attributes["count_include_pad"] = g.layer.options.get("count_include_pad")  # None is left out
     return g.op(kind, x[:, :, top:, left:], **geometry(g.layer), **attributes)
 
 
@@ -126,10 +126,9 @@ def lrn(g: Graph, x: Array) -> Any:
 
 
 def batch_norm(g: Graph, x: Array, *given: Array | None) -> Any:
-    arrays = [*given, *[None] * (4 - len(given))]
     statistics = [
         np.full(x.shape[1], default, x.dtype) if each is None else each.copy()  # it updates them
-        for each, default in zip(arrays, (1, 0, 0, 1), strict=True)
+        for each, default in zip(padded(given, 4), (1, 0, 0, 1), strict=True)
     ]
     attributes = {"epsilon": attribute(g.layer.eps, x), "training_mode": g.layer.training}
     if g.layer.training:
@@ -162,10 +161,9 @@ def pad(g: Graph, x: Array) -> Any:
     return g.op("Pad", x, widths, np.array(g.layer.value, x.dtype))
 
 
-def lstm(
-    g: Graph, x: Array, h0: Array, c0: Array,
-    weight_ih: Array, weight_hh: Array, bias: Array | None = None,
-) -> Any:  # fmt: skip
+def lstm(g: Graph, x: Array, h0: Array, c0: Array, *given: Array) -> Any:
+    weight_ih, weight_hh, bias = padded(given, 3)
+
     def reordered(stacked: Array) -> Array:
         i, f, candidate, o = np.split(stacked, 4)
         return np.concatenate([i, o, f, candidate])[None]
@@ -173,9 +171,8 @@ def lstm(
     needs(x.size and x.dtype != np.float64, "onnxruntime's LSTM needs a step, and no float64")
     biases = None if bias is None else np.concatenate([reordered(bias), 0 * bias[None]], 1)
     weights = reordered(weight_ih), reordered(weight_hh), biases
-    h, *last = g.op(
-        "LSTM", x, *weights, None, h0[None], c0[None], outputs=3, hidden_size=h0.shape[1]
-    )
+    inputs = x, *weights, None, h0[None], c0[None]
+    h, *last = g.op("LSTM", *inputs, outputs=3, hidden_size=h0.shape[1])
     return [g.op("Squeeze", h, [1]), *(g.op("Squeeze", each, [0]) for each in last)]
 
 
@@ -203,10 +200,8 @@ def flatten(g: Graph, x: Array) -> Any:
 OPERATORS: dict[str, Any] = {
     "Conv2d": lambda g, *inputs: g.op("Conv", *inputs, group=g.layer.groups, **geometry(g.layer)),
     "ConvTranspose2d": conv_transpose,
-    "MaxPool2d": lambda g, x: pool("MaxPool", g, x),
-    "AvgPool2d": lambda g, x: pool(
-        "AveragePool", g, x, count_include_pad=g.layer.count_include_pad
-    ),
+    "MaxPool2d": partial(pool, "MaxPool"),
+    "AvgPool2d": partial(pool, "AveragePool"),
     "GlobalAvgPool2d": lambda g, x: g.op("GlobalAveragePool", x),
     "Tanh": lambda g, x: g.op("Tanh", x),
     "Sigmoid": lambda g, x: g.op("Sigmoid", x),
@@ -220,11 +215,11 @@ OPERATORS: dict[str, Any] = {
     "Mul": lambda g, a, b: g.op("Mul", a, b),
     "LocalResponseNorm": lrn,
     "BatchNorm": batch_norm,
-    "LayerNorm": lambda g, *inputs: row_norm("LayerNormalization", g, *inputs),
-    "RMSNorm": lambda g, *inputs: row_norm("RMSNormalization", g, *inputs),
+    "LayerNorm": partial(row_norm, "LayerNormalization"),
+    "RMSNorm": partial(row_norm, "RMSNormalization"),
     "SoftmaxCrossEntropy": lambda g, *xs: g.op("SoftmaxCrossEntropyLoss", *xs, **g.layer.options),
     "EuclideanLoss": euclidean,
-    "HeatmapLoss": lambda g, a, b: squared_error("ReduceMean", g, a, b),
+    "HeatmapLoss": partial(squared_error, "ReduceMean"),
     "Concat": lambda g, *xs: g.op("Concat", *xs, axis=g.layer.axis),
     "Reshape": lambda g, x: reshape(g, x, g.layer.shape),
     "Flatten": flatten,
@@ -245,11 +240,5 @@ def run(layer: Layer, inputs: Arrays, grad_outputs: Arrays) -> Results:
     return graph.run([outputs] if isinstance(outputs, str) else outputs), None
 
 
-ADAPTER = Adapter(
-    run,
-    conventions=(
-        "MaxPool2d.nan=any",
-        "MaxPool2d.minus_inf=any",
-        "SoftmaxCrossEntropy.all_ignored=nan",
-    ),
-)
+_CONVENTIONS = "MaxPool2d.nan=any", "MaxPool2d.minus_inf=any", "SoftmaxCrossEntropy.all_ignored=nan"
+ADAPTER = Adapter(run, _CONVENTIONS)

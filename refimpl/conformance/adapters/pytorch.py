@@ -1,29 +1,17 @@
 """Each layer as PyTorch computes it on the CPU, with autograd for the backward pass."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
-import ml_dtypes
-import numpy as np
 import torch
 import torch.nn.functional as F
 
-from refimpl.core import Array, Layer, pair
-from refimpl.core.arrays.strides import strides_of, with_strides
+from refimpl.core import pair
 from refimpl.core.definition.functions import Function
+from refimpl.frameworks.pytorch import PyTorch
 
-from .base import (
-    Adapter,
-    Arrays,
-    Results,
-    needs,
-    operator_for,
-    pad_widths,
-    segment_lengths,
-    with_gradients,
-)
+from .base import Adapter, by_autograd, dropout, needs, pad_widths, padded, segment_lengths
 
 Tensor: TypeAlias = Any
 
@@ -57,11 +45,6 @@ def relu(layer: Any, x: Tensor) -> Tensor:
     return F.leaky_relu(x, layer.negative_slope) if layer.negative_slope else F.relu(x)
 
 
-def dropout(layer: Any, x: Tensor, keep: Tensor = None) -> Tensor:
-    """PyTorch's own draws its mask, so this is what it does with it."""
-    return x * keep * (1 / (1 - layer.p) if layer.p < 1 else 0) if layer.training else x
-
-
 def lrn(layer: Any, x: Tensor) -> Tensor:
     """PyTorch has the extra channel of an even window low. Reversing the channels puts it high."""
 
@@ -75,11 +58,13 @@ def lrn(layer: Any, x: Tensor) -> Tensor:
     return low(x) if layer.even_window == "low" else low(x.flip(1)).flip(1)
 
 
-def batch_norm(
-    layer: Any, x: Tensor, weight: Tensor = None, bias: Tensor = None,
-    mean: Tensor = None, variance: Tensor = None,
-) -> Tensor:  # fmt: skip
+def batch_norm(layer: Any, x: Tensor, *given: Tensor) -> Tensor:
+    weight, bias, mean, variance = padded(given, 4)
     return F.batch_norm(x, mean, variance, weight, bias, layer.training, layer.momentum, layer.eps)
+
+
+def row_norm(function: Function, layer: Any, x: Tensor, *weights: Tensor) -> Tensor:
+    return function(x, x.shape[layer.axis :], *weights, eps=layer.eps)
 
 
 def euclidean(layer: Any, a: Tensor, b: Tensor) -> Tensor:
@@ -97,10 +82,8 @@ def sequence_max(layer: Any, x: Tensor, starts: Tensor, bias: Tensor = None) -> 
     return y if bias is None else y + bias
 
 
-def lstm(
-    layer: Any, x: Tensor, h0: Tensor, c0: Tensor,
-    weight_ih: Tensor, weight_hh: Tensor, bias: Tensor = None,
-) -> Tensor:  # fmt: skip
+def lstm(layer: Any, x: Tensor, h0: Tensor, c0: Tensor, *given: Tensor) -> Tensor:
+    weight_ih, weight_hh, bias = padded(given, 3)
     needs(len(x), "PyTorch's LSTM needs a step")
     module = torch.nn.LSTM(x.shape[2], h0.shape[1], bias=bias is not None, device="meta")
     weights = {"weight_ih_l0": weight_ih, "weight_hh_l0": weight_hh}
@@ -117,22 +100,18 @@ def attention(layer: Any, q: Tensor, k: Tensor, v: Tensor, mask: Tensor = None) 
         q = q.expand(*batch, *q.shape[-2:])
         mask = mask.expand(*q.shape[:-1], k.shape[-2])
         mask = mask.tril() if layer.causal else mask
-    return F.scaled_dot_product_attention(
-        q, k, v, mask, is_causal=layer.causal and mask is None, scale=layer.scale
-    )
+    causal = layer.causal and mask is None
+    return F.scaled_dot_product_attention(q, k, v, mask, is_causal=causal, scale=layer.scale)
 
 
 def pad(layer: Any, x: Tensor) -> Tensor:
     return F.pad(x, pad_widths(layer.widths, x.ndim)[::-1].ravel().tolist(), value=layer.value)
 
 
-def crf(
-    layer: Any, image: Tensor, unary: Tensor, scribbles: Tensor, compatibility: Tensor,
-    *pairwise: Tensor,
-) -> Tensor:  # fmt: skip
+def crf(layer: Any, image: Tensor, unary: Tensor, scribbles: Tensor, *weights: Tensor) -> Tensor:
     """PyTorch has no such layer. This is its forward pass in PyTorch's operations, for autograd."""
     needs(image.dtype != torch.float16, "the CRF's squares overflow in float16")
-    side = layer.kernel_size
+    side, (compatibility, *pairwise) = layer.kernel_size, weights
     others = [o for o in range(side**2) if o != side**2 // 2]
 
     def around(a: Tensor) -> Tensor:
@@ -142,9 +121,8 @@ def crf(
     distances = [math.hypot(o // side - side // 2, o % side - side // 2) for o in others]
     d = torch.tensor(distances, dtype=image.dtype)[:, None, None]
     # A scribbled pixel does not listen, not even to a NaN.
-    free = (
-        torch.ones_like(unary[:, :1], dtype=bool) if scribbles is None else scribbles[:, None] < 0
-    )
+    everywhere = torch.ones_like(unary[:, :1], dtype=bool)
+    free = everywhere if scribbles is None else scribbles[:, None] < 0
     f = torch.where(free[:, None], image[:, :, None] - around(image), 0)
     # An infinite contrast has no effect, but autograd would make inf · 0 of that.
     finite = ~f.square().sum(1).isinf()
@@ -190,12 +168,8 @@ OPERATORS: dict[str, Any] = {
     "Mul": lambda layer, a, b: a * b,
     "LocalResponseNorm": lrn,
     "BatchNorm": batch_norm,
-    "LayerNorm": lambda layer, x, weight=None, bias=None: F.layer_norm(
-        x, x.shape[layer.axis :], weight, bias, layer.eps
-    ),
-    "RMSNorm": lambda layer, x, weight=None: F.rms_norm(
-        x, x.shape[layer.axis :], weight, layer.eps
-    ),
+    "LayerNorm": partial(row_norm, F.layer_norm),
+    "RMSNorm": partial(row_norm, F.rms_norm),
     "SoftmaxCrossEntropy": lambda layer, *inputs: F.cross_entropy(*inputs, **layer.options),
     "EuclideanLoss": euclidean,
     "HeatmapLoss": lambda layer, prediction, target: F.mse_loss(prediction, target),
@@ -213,48 +187,8 @@ OPERATORS: dict[str, Any] = {
 }
 
 
-def to_tensor(array: Array) -> Tensor:
-    """A copy that lies in memory as the array does, as far as PyTorch can: never backwards."""
-    copy = with_strides(array, [abs(step) for step in strides_of(array)])
-    if copy.dtype == ml_dtypes.bfloat16:
-        return torch.from_numpy(copy.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(copy)
-
-
-def to_array(tensor: Tensor) -> Array:
-    if tensor.dtype == torch.bfloat16:
-        return tensor.detach().view(torch.int16).numpy().view(ml_dtypes.bfloat16)
-    return tensor.detach().numpy()
-
-
-def autograd(
-    function: Callable[..., Any], inputs: Arrays, grad_outputs: Arrays, places: list[int]
-) -> Results:
-    """The outputs of a function of tensors, and the gradients of its inputs at `places`."""
-    tensors: list[Tensor] = [None if each is None else to_tensor(each) for each in inputs]
-    leaves = [tensors[i].requires_grad_() for i in places]
-    with torch.enable_grad():
-        outputs = function(*tensors)
-    outputs = outputs if isinstance(outputs, tuple) else (outputs,)
-    arrays = tuple(map(to_array, outputs))
-    if not grad_outputs:
-        return arrays, None
-    upstream = [
-        torch.zeros_like(y) if dy is None else to_tensor(dy)
-        for y, dy in zip(outputs, grad_outputs, strict=True)
-    ]
-    found = torch.autograd.grad(outputs, leaves, upstream, materialize_grads=True)
-    gradients = dict(zip(places, map(to_array, found), strict=True))
-    return arrays, tuple(map(gradients.get, range(len(inputs))))
-
-
-def run(layer: Layer, inputs: Arrays, grad_outputs: Arrays) -> Results:
-    function = partial(operator_for(layer, OPERATORS, "PyTorch"), layer)
-    return autograd(function, inputs, grad_outputs, with_gradients(layer, inputs))
-
-
 ADAPTER = Adapter(
-    run,
+    by_autograd(PyTorch(), OPERATORS, "PyTorch"),
     conventions=(
         "MaxPool2d.nan=last",
         "SequenceMax.ties=split",

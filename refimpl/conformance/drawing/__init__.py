@@ -1,0 +1,1 @@
+"""Drawing cases from a layer's own description and a seed."""

@@ -1,0 +1,1 @@
+"""Calling a backend, and comparing its results with the truth."""

@@ -1,0 +1,91 @@
+"""A backend, with what is declared about it, and the verdict on its answer to one case."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from refimpl.core import Case, Convention, Layer
+from refimpl.core.arrays.strides import strides_of, with_strides
+
+from ..cases import dtype_of, has_backward
+from ..dtypes import coarser, precision_name, widened
+from ..truth import Source
+from ..truth.loops import LoopTruth
+from .contract import Backend, Breach, call
+from .conventions import Declared
+from .verdict import Verdict, judge
+
+
+@dataclass(frozen=True)
+class Examiner:
+    backend: Backend
+    own: Declared  # by the backend itself
+    extra: Declared  # for this run
+    precision: str = ""  # of the backend's arithmetic, if it says that this is coarser
+    source: Source = LoopTruth
+
+    @property
+    def declared(self) -> Declared:
+        return Declared(dict.fromkeys(self.own + self.extra))
+
+    def examine(self, case: Case) -> Verdict:
+        verdict = self._examine(case)
+        # A convention is a rule, and cannot be one rule for dy and another for -dy.
+        if verdict.conventions and not self._is_odd(verdict.case):
+            return replace(verdict, conventions=(), refutes=verdict.conventions)
+        return verdict
+
+    def judge(self, case: Case, also: Sequence[Convention] = ()) -> Verdict:
+        """The verdict on results that are already there, with `also` taken as declared."""
+        declared = [*self.declared.of(type(case.layer)), *also]
+        return judge(case, coarser(dtype_of(case), case.precision), declared, self.source)
+
+    def answer(self, case: Case) -> Case:
+        """The case with the backend's results. Raises Breach, or NotImplementedError."""
+        try:
+            return call(self.backend, case, case.grad_outputs)
+        except Breach:
+            if has_backward(case):
+                raise
+            return call(self.backend, case, ())  # it may have tried the pass that the layer lacks
+
+    def _is_odd(self, case: Case) -> bool:
+        """Whether -dy gives minus the gradients that the case holds, to two digits."""
+        try:
+            mirror = self.answer(with_upstream_times(case, -1))
+        except (Breach, NotImplementedError):
+            return False
+        pairs = zip(case.grad_inputs, mirror.grad_inputs, strict=False)
+        both = [(widened(a), widened(b)) for a, b in pairs if a is not None]
+        return all(a.shape == b.shape and np.allclose(a, -b, 0.02, 1e-3, True) for a, b in both)
+
+    def _examine(self, case: Case) -> Verdict:
+        coarse = coarser(dtype_of(case), self.precision)
+        precision = coarse if coarse != dtype_of(case) else None
+        case = replace(case, outputs=(), grad_inputs=(), precision=precision)
+        try:
+            return self.judge(self.answer(case))
+        except NotImplementedError as refusal:
+            return Verdict(case, "unsupported", (str(refusal) or "not implemented",))
+        except Breach as breach:
+            lines = tuple(str(breach).splitlines())
+            empty = any(each is not None and not each.size for each in case.inputs)
+            if breach.symptom.kind == "raised" and empty:
+                return Verdict(case, "unsupported", (f"on an empty array, {lines[0]}",))
+            return Verdict(case, "fail", lines, breach.symptom)
+
+
+def examiner_of(
+    backend: Backend, conventions: Any, precision: str | None, layers: Sequence[type[Layer]] = ()
+) -> Examiner:
+    own = Declared.parse(getattr(backend, "conventions", None), layers)
+    coarse = precision_name(precision) or precision_name(getattr(backend, "precision", None))
+    return Examiner(backend, own, Declared.parse(conventions, layers), coarse)
+
+
+def with_upstream_times(case: Case, factor: int) -> Case:
+    upstream = (dy for dy in case.grad_outputs if dy is not None)
+    scaled = [with_strides(np.asarray(dy * factor, dy.dtype), strides_of(dy)) for dy in upstream]
+    return replace(case, grad_outputs=tuple(scaled))

@@ -1,0 +1,1 @@
+"""Making the cases that fail few and small, and naming their causes."""

@@ -1,0 +1,35 @@
+"""What a backend is held to. The rest of the kit knows a source of truth only as a `Truth`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol, TypeAlias
+
+import numpy as np
+
+from refimpl.core import Array, Case, Convention, Slot
+
+
+@dataclass(frozen=True)
+class Target:
+    """Float64 arrays and masks, in the shape of one result.
+
+    `allowed` is the absolute tolerance of each cell, with the last rounding to the arrays' dtype.
+    It is 0 for a copy, an index, a NaN or an infinity, which must be met exactly. It is inf where
+    any result will do: rounding decides a branch, or may overflow.
+    """
+
+    value: Array
+    allowed: Array
+    undefined: Array = np.False_  # the mathematics gives no value, so a difference is only listed
+    waived: Array = np.False_  # a convention leaves this cell to the backend
+
+
+Targets: TypeAlias = dict[Slot, Target]
+
+
+class Truth(Protocol):
+    def under(self, conventions: Sequence[Convention] = ()) -> Targets:
+        """The target of each result, by the source's own rules but for these."""
+
+
+Source: TypeAlias = Callable[[Case, str], Truth]  # of a case, in a precision

@@ -1,1 +1,0 @@
-"""Other libraries' arrays and functions, converted so that the checker sees only NumPy."""
