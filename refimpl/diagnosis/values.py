@@ -45,10 +45,10 @@ def only_zeros(m: Mismatch) -> Diagnosis | None:
 
 def upstream_fault(m: Mismatch) -> Diagnosis | None:
     """A right backward is linear in the upstream gradient."""
-    first, negated = m.got[0], m.rerun(-1)
-    if negated is None:
+    first, negated, doubled = m.got[0], m.rerun(-1), m.rerun(2)
+    if negated is None or doubled is None:
         return None
-    spread = np.ptp([*m.got, negated], axis=0)
+    spread = np.ptp([*m.got, negated, doubled], axis=0)
     if not (spread > m.leeway).any() and (np.abs(first) > 4 * m.leeway).any():
         same = "Backward gives the same result whatever the upstream gradient is."
         return Diagnosis("ignores-upstream", f"{same} The chain rule multiplies by it.")
@@ -56,8 +56,7 @@ def upstream_fault(m: Mismatch) -> Diagnosis | None:
     if right and (uneven > m.leeway).any():
         odd = "It is right for a positive upstream gradient, but negating that does not negate it."
         return Diagnosis("nonlinear-in-upstream", odd)
-    doubled = m.rerun(2)
-    if doubled is None or not (uneven + np.abs(doubled - 2 * first) > 2 * m.leeway).any():
+    if not (uneven + np.abs(doubled - 2 * first) > 2 * m.leeway).any():
         return None
     # The cause is named unless a trial with positive upstream gradients has spoken against it.
     evidence = "Backward is not linear in the upstream gradient, as it must be."

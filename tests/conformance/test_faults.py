@@ -76,6 +76,18 @@ def test_the_cause_is_named(name, cause):
     assert first_failure(backends.of_fault(fault), fault.layer.__name__).cause == cause
 
 
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (np.ones_like, "ignores-upstream"),
+        (np.abs, "nonlinear-in-upstream"),
+        (np.square, "nonlinear-in-upstream"),
+    ],
+)
+def test_a_misused_upstream_gradient_is_named(change, cause):
+    assert first_failure(backends.misreading("dy", change), "Tanh").cause == cause
+
+
 def test_shrinking_keeps_the_long_axis_and_nothing_else():
     backend = backends.changing("grad_input.0", backends.past(32, -1))
     (failure,) = refimpl.conform(backend, ["Tanh"]).failures
