@@ -68,9 +68,12 @@ def fit(image: Shape, start: Shape = (), ceil_mode: bool = False, **sizes: Shape
 
 def taps(windows: Windows) -> list[tuple[Any, ...]]:
     """For each cell of the kernel, the slice of the padded image with that cell of every window."""
-    axes = zip(windows.kernel, windows.dilation, windows.count, windows.stride, strict=True)
-    along = [[slice(u * d, u * d + n * s, s) for u in range(k)] for k, d, n, s in axes]
-    return [(..., *slices) for slices in product(*along)]
+    along_each_axis = []
+    for axis, stride in enumerate(windows.stride):
+        firsts = [u * windows.dilation[axis] for u in range(windows.kernel[axis])]
+        reach = windows.count[axis] * stride
+        along_each_axis.append([slice(first, first + reach, stride) for first in firsts])
+    return [(..., *slices) for slices in product(*along_each_axis)]  # every row with every column
 
 
 def pad(xp: ModuleType, x: Array, windows: Windows, fill: float = 0) -> Array:

@@ -14,7 +14,7 @@ from ..windows import Windows, col2im, im2col
 
 
 def as_rows(a: Array, groups: int) -> Array:
-    """A matrix for each group, with a row for each filter in it."""
+    """A matrix for each group, with a row for each filter: its weights, or its map of dy."""
     return a.reshape(groups, len(a) // groups, math.prod(a.shape[1:]))
 
 
