@@ -22,14 +22,14 @@ from .drawing.selection import Selection
 from .dtypes import coarser, precision_name
 from .judging.conventions import Declared
 from .judging.examiner import Examiner
-from .judging.verdict import Verdict, judge
+from .judging.verdict import Judgement, judge
 from .reports import Report
 from .reports.results import Failure, Outcome, Progress
 from .shrinking.causes import diagnose
 from .shrinking.failures import failure_of
 
 Where = str | os.PathLike[str]
-Judge = Callable[[Case], Verdict]  # of the results that a file holds
+Judge = Callable[[Case], Judgement]  # of the results that a file holds
 SUFFIX = ".safetensors"
 _FREE_COUNT = 256
 
@@ -70,9 +70,9 @@ def verify(
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     declared, coarse = Declared.parse(conventions), precision_name(precision)
 
-    def examine(case: Case) -> Verdict:
+    def examine(case: Case) -> Judgement:
         if not case.outputs:
-            return Verdict(case, "not run", ("the file holds no output",))
+            return Judgement(case, "not run", ("the file holds no output",))
         _check_results(case)
         arithmetic = coarser(coarser(dtype_of(case), coarse), precision_name(case.precision))
         return judge(replace(case, precision=arithmetic), arithmetic, declared.of(type(case.layer)))

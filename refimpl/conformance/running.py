@@ -9,7 +9,7 @@ from .drawing.recipes import Trial
 from .drawing.selection import Selection
 from .files import Where, check_folder, flags, judge_files, make_folder, with_commands
 from .judging.examiner import Examiner, examiner_of
-from .judging.verdict import Verdict
+from .judging.verdict import Judgement
 from .loading import Named, name_of, opened
 from .reports import Report
 from .reports.results import Failure, Outcome, Progress
@@ -92,12 +92,12 @@ def saved(failure: Failure, folder: Where | None, target: Named, examiner: Exami
     return with_commands(failure, path, _rerun(target, examiner))
 
 
-def _examine_all(examiner: Examiner, trials: list[Trial]) -> Iterator[tuple[Trial, Verdict]]:
+def _examine_all(examiner: Examiner, trials: list[Trial]) -> Iterator[tuple[Trial, Judgement]]:
     lost = 0.0
     for trial in trials:
         if lost > _SECONDS_FOR_ERRORS:
             reason = f"the backend had spent {_SECONDS_FOR_ERRORS} s on errors in this layer"
-            yield trial, Verdict(trial.case, "not run", (reason,))
+            yield trial, Judgement(trial.case, "not run", (reason,))
             continue
         began = time.monotonic()
         verdict = examiner.examine(trial.case)

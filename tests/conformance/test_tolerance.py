@@ -13,9 +13,8 @@ from refimpl.conformance.truth import tolerance
 from refimpl.core.layer import draw_case
 from refimpl.tracing.calls import catch_calls
 from refimpl.tracing.cloning import Cloner
-from tests.layers.test_recordings import RECORDINGS
 from tests.support import student
-from tests.support.cases import results, with_reals
+from tests.support.cases import RECORDINGS, results, with_reals
 
 F32 = np.float32
 DTYPES = {"float64": np.float64, "float32": F32, "float16": np.float16}

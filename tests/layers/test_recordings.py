@@ -1,14 +1,10 @@
 """The results of real Caffe and PaddlePaddle."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 from refimpl import Case
-from tests.support.cases import assert_close
-
-RECORDINGS = sorted((Path(__file__).parents[1] / "data" / "recordings").glob("*.safetensors"))
+from tests.support.cases import RECORDINGS, assert_close
 
 
 def test_all_are_here():

@@ -1,6 +1,7 @@
 """Cases drawn by Hypothesis from each layer's own description, and ways to compare results."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from hypothesis import reject
@@ -8,6 +9,8 @@ from hypothesis import strategies as st
 
 from refimpl import Draw, OptionError
 from refimpl.core.layer import draw_case
+
+RECORDINGS = sorted((Path(__file__).parents[1] / "data" / "recordings").glob("*.safetensors"))
 
 
 class HypothesisDraw(Draw):

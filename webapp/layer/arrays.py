@@ -30,10 +30,6 @@ class Shown:
         return self.slot.label
 
     @property
-    def group(self) -> str:
-        return self.slot.role
-
-    @property
     def position(self) -> int:
         return self.slot.position
 

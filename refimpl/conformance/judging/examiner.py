@@ -15,7 +15,7 @@ from ..truth import Source
 from ..truth.loops import LoopTruth
 from .contract import Backend, Breach, call
 from .conventions import Declared
-from .verdict import Verdict, judge
+from .verdict import Judgement, judge
 
 
 @dataclass(frozen=True)
@@ -30,14 +30,14 @@ class Examiner:
     def declared(self) -> Declared:
         return Declared(dict.fromkeys(self.own + self.extra))
 
-    def examine(self, case: Case) -> Verdict:
+    def examine(self, case: Case) -> Judgement:
         verdict = self._examine(case)
         # A convention is a rule, and cannot be one rule for dy and another for -dy.
         if verdict.conventions and not self._is_odd(verdict.case):
             return replace(verdict, conventions=(), refutes=verdict.conventions)
         return verdict
 
-    def judge(self, case: Case, also: Sequence[Convention] = ()) -> Verdict:
+    def judge(self, case: Case, also: Sequence[Convention] = ()) -> Judgement:
         """The verdict on results that are already there, with `also` taken as declared."""
         declared = [*self.declared.of(type(case.layer)), *also]
         return judge(case, coarser(dtype_of(case), case.precision), declared, self.source)
@@ -61,20 +61,20 @@ class Examiner:
         both = [(widened(a), widened(b)) for a, b in pairs if a is not None]
         return all(a.shape == b.shape and np.allclose(a, -b, 0.02, 1e-3, True) for a, b in both)
 
-    def _examine(self, case: Case) -> Verdict:
+    def _examine(self, case: Case) -> Judgement:
         coarse = coarser(dtype_of(case), self.precision)
         precision = coarse if coarse != dtype_of(case) else None
         case = replace(case, outputs=(), grad_inputs=(), precision=precision)
         try:
             return self.judge(self.answer(case))
         except NotImplementedError as refusal:
-            return Verdict(case, "unsupported", (str(refusal) or "not implemented",))
+            return Judgement(case, "unsupported", (str(refusal) or "not implemented",))
         except Breach as breach:
             lines = tuple(str(breach).splitlines())
             empty = any(each is not None and not each.size for each in case.inputs)
             if breach.symptom.kind == "raised" and empty:
-                return Verdict(case, "unsupported", (f"on an empty array, {lines[0]}",))
-            return Verdict(case, "fail", lines, breach.symptom)
+                return Judgement(case, "unsupported", (f"on an empty array, {lines[0]}",))
+            return Judgement(case, "fail", lines, breach.symptom)
 
 
 def examiner_of(

@@ -19,7 +19,7 @@ Status = Literal["pass", "fail", "inconclusive", "unsupported", "not run", "unre
 
 
 @dataclass(frozen=True, eq=False)
-class Verdict:
+class Judgement:
     case: Case  # with the backend's results, as far as there are any
     status: Status
     lines: tuple[str, ...] = ()  # what is wrong, or why nothing was judged
@@ -45,7 +45,7 @@ class Verdict:
 
 def judge(
     case: Case, precision: str, declared: Sequence[Convention] = (), source: Source = LoopTruth
-) -> Verdict:
+) -> Judgement:
     """Judge the outputs and gradients that `case` holds. Any of them may be None."""
     truth = source(case if case.grad_inputs else replace(case, grad_outputs=()), precision)
     own = truth.under()
@@ -57,7 +57,7 @@ def judge(
             results[slot] = array.reshape(())
         elif array.shape != shape:
             line = f"{slot.title} must have shape {shape}, but has shape {array.shape}"
-            return Verdict(case, "fail", (line,), Symptom("shape", slot))
+            return Judgement(case, "fail", (line,), Symptom("shape", slot))
 
     def compare(targets: Targets) -> list[Comparison]:
         return [Comparison(slot, array, targets[slot]) for slot, array in results.items()]
@@ -66,7 +66,7 @@ def judge(
     for chosen in _combinations(declared):
         if _errors(best):
             best = min(best, compare(truth.under(chosen)), key=_errors)
-    verdict = Verdict(case, "pass", comparisons=tuple(best), unchecked=unchecked)
+    verdict = Judgement(case, "pass", comparisons=tuple(best), unchecked=unchecked)
 
     if wrong := verdict.first_wrong:
         known = [c for c in case.layer.conventions if c.suggested or c in declared]

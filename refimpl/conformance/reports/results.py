@@ -10,7 +10,7 @@ from refimpl.diagnosis.wording import counted
 
 from ..cases import dtype_of
 from ..judging.comparison import Comparison
-from ..judging.verdict import Status, Verdict
+from ..judging.verdict import Judgement, Status
 
 Progress = Callable[[float, str], None]  # the share that is done, and what is under way
 
@@ -42,7 +42,7 @@ class Outcome:
     differences: tuple[str, ...] = ()  # where the mathematics gives no value
 
     @classmethod
-    def of(cls, name: str, verdict: Verdict) -> "Outcome":
+    def of(cls, name: str, verdict: Judgement) -> "Outcome":
         return cls(
             name,
             verdict.case.layer.name,

@@ -14,7 +14,7 @@ from ..cases import dtype_of, elements, map_reals
 from ..dtypes import PRECISIONS, coarser, step_of, widened
 from ..judging.comparison import Comparison
 from ..judging.examiner import Examiner, with_upstream_times
-from ..judging.verdict import Verdict, judge
+from ..judging.verdict import Judgement, judge
 from ..truth import Source
 from ..truth.loops import LoopTruth
 
@@ -45,7 +45,7 @@ class _CaseMismatch(Mismatch):
 
 
 @np.errstate(all="ignore")
-def diagnose(verdict: Verdict, examiner: Examiner | None = None) -> Diagnosis:
+def diagnose(verdict: Judgement, examiner: Examiner | None = None) -> Diagnosis:
     """From the results alone, and by more experiments if the backend is at hand."""
     case, wrong = verdict.case, verdict.first_wrong
     if wrong is None or verdict.conventions:

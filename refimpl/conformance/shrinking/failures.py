@@ -12,7 +12,7 @@ from ..cases import dtype_of, elements
 from ..drawing.recipes import Trial
 from ..dtypes import widened
 from ..judging.examiner import Examiner
-from ..judging.verdict import Verdict
+from ..judging.verdict import Judgement
 from ..reports.results import Failure
 from .causes import MOST_TO_CHECK, diagnose
 from .shrinker import shrink, unusual_options
@@ -22,7 +22,7 @@ _LEGIBLE = (400, MOST_TO_CHECK)  # input elements of the cases to diagnose
 _LONG, _LARGE = 9, 32  # an axis or an array that shrinking left this big must matter
 _MOST_SHOWN = 16  # elements of an array in a message
 
-Failed = tuple[Trial, Verdict]
+Failed = tuple[Trial, Judgement]
 
 
 def shrunk_failures(examiner: Examiner, failed: list[Failed]) -> Iterator[Failure]:
@@ -31,7 +31,7 @@ def shrunk_failures(examiner: Examiner, failed: list[Failed]) -> Iterator[Failur
     for trial, verdict in _fewest_conventions(examiner, failed):
         kinds[verdict.conventions or verdict.symptom].append((trial, verdict))
     for rest in kinds.values():
-        found: dict[_Needs, tuple[Trial, Verdict, list[Failed]]] = {}
+        found: dict[_Needs, tuple[Trial, Judgement, list[Failed]]] = {}
         for turn in range(_MOST_OF_A_KIND):
             start = min(rest, key=lambda each: (not elements(each[0].case), elements(each[0].case)))
             trial, verdict = shrink(examiner, *start)
@@ -48,7 +48,7 @@ def shrunk_failures(examiner: Examiner, failed: list[Failed]) -> Iterator[Failur
             yield replace(failure, count=len(alike))
 
 
-def failure_of(name: str, verdict: Verdict, diagnosis: Diagnosis, needs: str = "") -> Failure:
+def failure_of(name: str, verdict: Judgement, diagnosis: Diagnosis, needs: str = "") -> Failure:
     case, matches = verdict.case, verdict.conventions
     lines = [f"{case.layer!r} in {dtype_of(case)}", *verdict.lines]
     for each in matches:
@@ -82,7 +82,7 @@ def _fewest_conventions(examiner: Examiner, failed: list[Failed]) -> list[Failed
     used = {each for verdict in labelled for each in verdict.conventions}
     kept = [each for each in labelled[0].case.layer.conventions if each in used]
 
-    def explained(verdict: Verdict, by: list[Convention]) -> bool:
+    def explained(verdict: Judgement, by: list[Convention]) -> bool:
         return set(verdict.conventions) <= set(by) or not examiner.judge(verdict.case, by).failed
 
     for convention in list(kept):

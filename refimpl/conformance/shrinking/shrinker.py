@@ -19,7 +19,7 @@ from ..drawing.recipes import Recipe, Trial
 from ..drawing.themes import is_fair
 from ..dtypes import widened
 from ..judging.examiner import Examiner
-from ..judging.verdict import Verdict
+from ..judging.verdict import Judgement
 
 _SEEDS = 4  # other shapes get other values, and a fault may need luck with those
 _MOST_CALLS = 600
@@ -29,7 +29,7 @@ _PLAINER = ("plain", "ties")  # infinities tie too, and plain ties are easier to
 _SHORTER = (1, 2, 3, 4, 5, 9, 17, 33, 65, 129, 257, 513, 1025)
 
 
-def shrink(examiner: Examiner, trial: Trial, verdict: Verdict) -> tuple[Trial, Verdict]:
+def shrink(examiner: Examiner, trial: Trial, verdict: Judgement) -> tuple[Trial, Judgement]:
     """The smallest trial found, and the verdict on it."""
     shrinker = _Shrinker(examiner, trial, verdict)
     while shrinker.improve():
@@ -54,7 +54,7 @@ def _complexity(trial: Trial) -> tuple[int, ...]:
 
 
 class _Shrinker:
-    def __init__(self, examiner: Examiner, trial: Trial, verdict: Verdict) -> None:
+    def __init__(self, examiner: Examiner, trial: Trial, verdict: Judgement) -> None:
         self.examiner, self.trial, self.verdict = examiner, trial, verdict
         self.calls, self.deadline = 0, time.monotonic() + _MOST_SECONDS
         self.least_share = min(verdict.share / 2, _STARK)

@@ -5,6 +5,7 @@ from types import ModuleType
 
 from refimpl.core import Array, Gradients, Shape
 
+from ..axes import around
 from ..reductions import average, total
 
 
@@ -43,9 +44,9 @@ def lrn_backward(
 
 def mean_of(xp: ModuleType, a: Array, axes: Shape) -> Array:
     """That of a short row is its dot product with 1 / length: accurate enough with no float64."""
-    if axes == (a.ndim - 1,) and 0 < a.shape[-1] <= 4096:
-        return a[..., None, :] @ xp.full(a.shape[-1], 1 / a.shape[-1], dtype=a.dtype)
-    return average(xp, a, axes)
+    if axes[-1] == a.ndim - 1 and 8 <= a.shape[-1] <= 4096:
+        a, axes = a[..., None, :] @ xp.full(a.shape[-1], 1 / a.shape[-1], dtype=a.dtype), axes[:-1]
+    return average(xp, a, axes) if axes else a
 
 
 def centre(xp: ModuleType, x: Array, axes: Shape) -> tuple[Array, Array]:
@@ -79,6 +80,10 @@ def standardize_backward(
     return (g - through_mean - through_variance) * inv_std
 
 
+def column(vector: Array | None) -> Array:
+    return None if vector is None else vector[:, None]
+
+
 def batch_norm_forward(
     xp: ModuleType,
     x: Array,
@@ -86,34 +91,34 @@ def batch_norm_forward(
     bias: Array | None,
     running_mean: Array,
     running_var: Array,
-    count: int,
     eps: float,
     momentum: float,
     training: bool,
 ) -> tuple[Array, ...]:
-    x, axes = x.swapaxes(1, -1), tuple(range(x.ndim - 1))  # channels last, to match the vectors
+    shape, x = x.shape, x.reshape(around(x.shape, 1))  # (samples, channels, positions)
     if training:
-        centred, mean = centre(xp, x, axes)
-        deviation = root_mean_square(xp, centred, axes).ravel()
-        if running_mean is not None and count > 0:
+        centred, mean = centre(xp, x, (0, 2))
+        deviation = root_mean_square(xp, centred, (0, 2)).ravel()
+        if running_mean is not None and (count := len(x) * x.shape[2]):
             unbiased = deviation**2 * (count / (count - 1))
             running_mean = (1 - momentum) * running_mean + momentum * mean.ravel()
             running_var = (1 - momentum) * running_var + momentum * unbiased
     else:
-        centred, deviation = x - running_mean, xp.sqrt(running_var)
+        centred, deviation = x - column(running_mean), xp.sqrt(running_var)
     inv_std = 1 / xp.hypot(deviation, math.sqrt(eps))  # 1 / √(variance + eps)
-    normalized = centred * inv_std
-    y = affine(normalized, weight, bias)
-    return y.swapaxes(1, -1), normalized.swapaxes(1, -1), inv_std, running_mean, running_var
+    normalized = centred * column(inv_std)
+    y = affine(normalized, column(weight), column(bias))
+    return y.reshape(shape), normalized.reshape(shape), inv_std, running_mean, running_var
 
 
 def batch_norm_backward(
     xp: ModuleType, weight: Array, normalized: Array, inv_std: Array, dy: Array, training: bool
 ) -> Gradients:
-    dy, normalized, axes = dy.swapaxes(1, -1), normalized.swapaxes(1, -1), tuple(range(dy.ndim - 1))
-    g = affine(dy, weight)
-    dx = standardize_backward(xp, g, normalized, inv_std, axes) if training else g * inv_std
-    return dx.swapaxes(1, -1), total(dy * normalized, axes), total(dy, axes), None, None
+    shape, view = dy.shape, around(dy.shape, 1)
+    dy, normalized, inv_std = dy.reshape(view), normalized.reshape(view), column(inv_std)
+    g = affine(dy, column(weight))
+    dx = standardize_backward(xp, g, normalized, inv_std, (0, 2)) if training else g * inv_std
+    return dx.reshape(shape), total(dy * normalized, (0, 2)), total(dy, (0, 2)), None, None
 
 
 def layer_norm_forward(

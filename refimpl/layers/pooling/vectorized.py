@@ -7,7 +7,7 @@ from typing import Any
 
 from refimpl.core import Array
 
-from ..reductions import average, total
+from ..reductions import average
 from ..windows import Windows, col2im, im2col
 
 
@@ -19,11 +19,12 @@ def pixel_numbers(xp: ModuleType, x: Array, windows: Windows, used: Any) -> Arra
 
 def max_pool_forward(xp: ModuleType, x: Array, windows: Windows, used: Any) -> tuple[Array, Array]:
     cells = im2col(xp, x[used], windows, fill=-math.inf)  # axis 1 runs through a window
-    numbers = pixel_numbers(xp, x, windows, used)
     y = cells.max(axis=1)
-    wins = ((cells == y[:, None]) | xp.isnan(cells)) & (numbers >= 0)  # padding never wins
-    first = wins.argmax(axis=1)[:, None]
-    return y, xp.take_along_axis(numbers, first, axis=1)[:, 0]
+    wins = (cells == y[:, None]) | xp.isnan(cells)
+    # Of several winners, the first has the most pixels left to go. Padding gets none.
+    numbers, pixels = pixel_numbers(xp, x, windows, used), math.prod(x.shape[2:])
+    to_go = (wins * xp.where(numbers < 0, 0, pixels - numbers)).max(axis=1)
+    return y, xp.where(to_go > 0, pixels - to_go, -1)
 
 
 def max_pool_backward(
@@ -60,9 +61,9 @@ def divisors(xp: ModuleType, like: Array, windows: Windows, count_include_pad: b
 def avg_pool_forward(
     xp: ModuleType, x: Array, windows: Windows, used: Any, count_include_pad: bool
 ) -> Array:
-    """Dividing before adding keeps huge values from overflowing."""
-    count = divisors(xp, x, windows, count_include_pad)
-    return total(im2col(xp, x[used], windows) / count, 1)
+    """The mean of all the cells, made up for those that do not count."""
+    mean = average(xp, im2col(xp, x[used], windows), (1,))[:, 0]
+    return mean * (math.prod(windows.kernel) / divisors(xp, x, windows, count_include_pad))
 
 
 def avg_pool_backward(
