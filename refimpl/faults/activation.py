@@ -46,9 +46,9 @@ def relu_forgets_the_leak(x: Array, dy: Array) -> Array:
 
 
 @fault(GELU)
-def gelu_other_approximation(x: Array, dy: Array, approximate: str) -> Array:
+def gelu_other_approximation(x: Array, dy: Array, by_tanh: bool) -> Array:
     """Forward and backward use different formulas for Φ. They are within 0.001, but not equal."""
-    return dy * right.gelu_slope(np, x, None, "none" if approximate == "tanh" else "tanh")
+    return dy * right.gelu_slope(np, x, None, not by_tanh)
 
 
 @fault(Softmax, "not-accumulated")

@@ -25,14 +25,14 @@ def heatmap_scale(error: Array, dy: Array) -> Gradients:
 @fault(HeatmapLoss, "sign", origin=HEATMAP)
 def heatmap_target_sign(error: Array, dy: Array) -> Gradients:
     """The target gets the prediction's gradient, and not its negative."""
-    dprediction, _ = right.heatmap_backward(np, error, dy, error.size)
+    dprediction, _ = right.heatmap_backward(np, error, dy)
     return dprediction, dprediction
 
 
 @fault(HeatmapLoss, "ignores-upstream", origin=HEATMAP)
 def heatmap_ignores_loss_weight(error: Array) -> Gradients:
     """dy is never read, so the weight of the loss changes the number shown, but not training."""
-    return right.heatmap_backward(np, error, 1.0, error.size)
+    return right.heatmap_backward(np, error, 1.0)
 
 
 @fault(HeatmapLoss, direction="forward", origin=HEATMAP)

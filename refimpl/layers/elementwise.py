@@ -3,28 +3,27 @@
     def softplus_value(x, beta): ...        # in loops.py, of one number
     def softplus_slope(x, y, beta): ...
 
-In vectorized.py the same two take arrays, and `xp` first. What follows x and y are options.
+In vectorized.py the same two take arrays, and `xp` first. What follows x and y are options,
+or constants of the plan.
 """
 
-from collections.abc import Sequence
 from types import ModuleType
-from typing import Any, ClassVar
+from typing import Any
 
 from refimpl.core import Array, Draw, Plan
-from refimpl.core.definition.functions import Function, parameters
-from refimpl.core.definition.options import OptionValues
+from refimpl.core.definition.functions import Function, OptionValues, parameters
 
 from .family import BuiltIn
 
 Options = tuple[Any, ...]
 
 
-def loops(value_at: Function, slope_at: Function) -> dict[str, Function]:
-    def forward(x: Array, y: Array, options: Options = ()) -> None:
+def loops(value_at: Function, slope_at: Function, taken: Options) -> dict[str, Function]:
+    def forward(x: Array, y: Array, options: Options = taken) -> None:
         for i in range(len(x)):
             y[i] = value_at(x[i], *options)
 
-    def backward(x: Array, y: Array, dy: Array, dx: Array, options: Options = ()) -> None:
+    def backward(x: Array, y: Array, dy: Array, dx: Array, options: Options = taken) -> None:
         for i in range(len(x)):
             slope = slope_at(x[i], y[i], *options)
             dx[i] = dy[i] * slope
@@ -32,11 +31,11 @@ def loops(value_at: Function, slope_at: Function) -> dict[str, Function]:
     return {"forward": forward, "backward": backward}
 
 
-def vectorized(value_at: Function, slope_at: Function) -> dict[str, Function]:
-    def forward(xp: ModuleType, x: Array, options: Options = ()) -> Array:
+def vectorized(value_at: Function, slope_at: Function, taken: Options) -> dict[str, Function]:
+    def forward(xp: ModuleType, x: Array, options: Options = taken) -> Array:
         return value_at(xp, x, *options)
 
-    def backward(xp: ModuleType, x: Array, y: Array, dy: Array, options: Options = ()) -> Array:
+    def backward(xp: ModuleType, x: Array, y: Array, dy: Array, options: Options = taken) -> Array:
         return dy * slope_at(xp, x, y, *options)
 
     return {"forward": forward, "backward": backward}
@@ -50,10 +49,8 @@ def cell_by_cell(x: Array, *others: str, **constants: object) -> Plan:
 
 
 class Elementwise(BuiltIn):
-    _taken: ClassVar[Sequence[str]] = ()  # the options that the value and the slope take
-
     def plan(self, x: Array) -> Plan:
-        return cell_by_cell(x, options=OptionValues.of(self, self._taken))
+        return cell_by_cell(x)
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
         return [draw.data(*draw.shape(3, 4))]
@@ -62,6 +59,9 @@ class Elementwise(BuiltIn):
     def _adopt(cls, style: str, functions: dict[str, Function]) -> None:
         if "value" in functions:
             passes = loops if style == "loops" else vectorized
-            cls._taken = [n for n in parameters(functions["value"]) if n not in ("xp", "x")]
-            functions = passes(functions["value"], functions["slope"])
+            names = [name for name in parameters(functions["value"]) if name not in ("xp", "x")]
+            functions = passes(functions["value"], functions["slope"], OptionValues.of(names))
+            for direction, function in functions.items():  # pickle finds a function by these
+                function.__module__ = cls.__module__
+                function.__qualname__ = f"{cls.__name__}.{direction}_{style}"
         super()._adopt(style, functions)

@@ -82,9 +82,16 @@ def channel_sums(
     partial = xp.empty((2, *slices.shape), "float64")
     sums, products = partial
     launch(
-        "slice_sums", sums.size, slices.team,
-        a=a, b=b, sums=sums, products=products, slices=slices, scale=scale,
-    )  # fmt: skip
+        "slice_sums",
+        sums.size,
+        slices.team,
+        a=a,
+        b=b,
+        sums=sums,
+        products=products,
+        slices=slices,
+        scale=scale,
+    )
     return partial.sum(axis=1)
 
 

@@ -1,8 +1,8 @@
 """Windows that slide along any number of axes, for convolution, pooling and the CRF."""
 
+import itertools
 import math
 from dataclasses import dataclass
-from itertools import product
 from types import ModuleType
 from typing import Any
 
@@ -66,14 +66,17 @@ def fit(image: Shape, start: Shape = (), ceil_mode: bool = False, **sizes: Shape
     return Windows(rest, tuple(count), **sizes)
 
 
+def slices(windows: Windows, axis: int) -> list[slice]:
+    """For each row of the kernel (axis 0) or column (axis 1): where all the windows have it."""
+    firsts = [u * windows.dilation[axis] for u in range(windows.kernel[axis])]
+    reach, step = windows.count[axis] * windows.stride[axis], windows.stride[axis]
+    return [slice(first, first + reach, step) for first in firsts]  # first : first + reach : step
+
+
 def taps(windows: Windows) -> list[tuple[Any, ...]]:
     """For each cell of the kernel, the slice of the padded image with that cell of every window."""
-    along_each_axis = []
-    for axis, stride in enumerate(windows.stride):
-        firsts = [u * windows.dilation[axis] for u in range(windows.kernel[axis])]
-        reach = windows.count[axis] * stride
-        along_each_axis.append([slice(first, first + reach, stride) for first in firsts])
-    return [(..., *slices) for slices in product(*along_each_axis)]  # every row with every column
+    along_each_axis = [slices(windows, axis) for axis in range(len(windows.kernel))]
+    return [(..., *cell) for cell in itertools.product(*along_each_axis)]  # each row and column
 
 
 def pad(xp: ModuleType, x: Array, windows: Windows, fill: float = 0) -> Array:
@@ -83,14 +86,15 @@ def pad(xp: ModuleType, x: Array, windows: Windows, fill: float = 0) -> Array:
 
 
 def im2col(xp: ModuleType, x: Array, windows: Windows, fill: float = 0) -> Array:
-    """cells[a, k, b, i, j] is cell k of window (i, j) on the plane x[a, b]."""
+    """cells[c, k, n, i, j] is cell k of window (i, j) on the plane x[c, n]."""
     padded = pad(xp, x, windows, fill)
     return xp.stack([padded[tap] for tap in taps(windows)], axis=1)
 
 
 def col2im(xp: ModuleType, dcells: Array, windows: Windows) -> Array:
     """The backward pass of im2col: put every cell back where it came from."""
-    dpadded = xp.zeros((len(dcells), dcells.shape[2], *windows.padded), dtype=dcells.dtype)
+    channels, _, samples = dcells.shape[:3]
+    dpadded = xp.zeros((channels, samples, *windows.padded), dtype=dcells.dtype)
     for k, tap in enumerate(taps(windows)):
         dpadded[tap] += dcells[:, k]  # overlapping windows add
     return dpadded[windows.inside]

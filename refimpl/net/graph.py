@@ -39,8 +39,7 @@ class Node:
     @property
     def dropped(self) -> float | None:
         """If the net must draw the layer's mask: the share of it that is false."""
-        share = self.layer.declared_inputs()[-1].dropped
-        return share(self.layer) if share and len(self.reads) == 1 else None
+        return self.layer.share_dropped() if len(self.reads) == 1 else None
 
     def runs_on(self, rank: int | None) -> bool:
         return rank is None or self.ranks is None or rank in self.ranks

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from refimpl.core import Array, DefinitionError, Direction
-from refimpl.core.definition.functions import Function
-from refimpl.core.definition.options import OptionValues
+from refimpl.core.definition.functions import Function, OptionValues
 from refimpl.core.usercode import explain_error
 
 from .calls import Calls

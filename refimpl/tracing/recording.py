@@ -82,9 +82,13 @@ class Recorded(NDArrayOperatorsMixin):
             self._put(position, number, (), None, ())
 
     def _put(
-        self, position: int, value: Any, operands: tuple[Node, ...], line: Line | None,
+        self,
+        position: int,
+        value: Any,
+        operands: tuple[Node, ...],
+        line: Line | None,
         conditions: Conditions,
-    ) -> Cell:  # fmt: skip
+    ) -> Cell:
         store = self.store
         cell = store.cells[position] = Cell(self.tape.notes, value, operands, "", True)
         cell.store, cell.position, cell.line, cell.conditions = store, position, line, conditions

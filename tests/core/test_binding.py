@@ -70,3 +70,27 @@ def test_the_loops_get_none_for_the_gradient_of_an_absent_weight(backend):
 def test_such_loops_are_traced_too():
     case = refimpl.Case(Scaled(), (np.array([2.0, 3]),), (np.array([1.0, 10]),))
     assert_allclose(refimpl.explain(case, "dx", 1).value, 10)
+
+
+def count_up(dweight):
+    for i in range(len(dweight)):
+        dweight[i] += 1
+
+
+def through_a_helper(dy, dx, dweight):
+    dx[:] = dy
+    count_up(dweight)
+
+
+TYPED = {}
+exec(
+    "def measures(dy, dx, dweight): dx[:] = dy + len(dweight)\n"
+    "def tests(dy, dx, dweight): dx[:] = dy if dweight is None else 0",
+    TYPED,
+)
+
+
+@pytest.mark.parametrize("loops", [through_a_helper, TYPED["measures"], TYPED["tests"]])
+def test_only_loops_that_test_for_none_are_given_it(loops):
+    layer = type("Other", (Scaled,), {"backward_loops": loops})()
+    assert layer.forward([2.0]).backward([7.0])[0].tolist() == [7]

@@ -1,3 +1,4 @@
+import functools
 import multiprocessing
 import os
 import threading
@@ -85,7 +86,8 @@ def test_results_are_joined_along_their_own_axes_or_else_add_up(threads):
 
 def test_a_subclass_that_rewrites_a_pass_gets_the_whole_batch(threads):
     class Centred(L.Tanh):
-        def forward_vectorized(self, x):
+        @functools.wraps(L.Tanh.forward_vectorized)  # which gives it our module's name
+        def forward_vectorized(x, **_):
             return x - x.mean()
 
     assert_array_equal(Centred().forward(ROWS).output, ROWS - ROWS.mean())

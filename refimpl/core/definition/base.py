@@ -61,6 +61,10 @@ class Definition:
         """Inputs that suit these options, for the example, the page and the tests."""
         return plain_inputs(self.declared_inputs(), draw)
 
+    def share_dropped(self) -> float | None:
+        """If a net should draw its second input, as a mask like the first: how much is false."""
+        return None
+
     # Descriptions.
 
     @classmethod

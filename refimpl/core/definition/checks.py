@@ -1,6 +1,7 @@
 """Catching the slips in a `Layer` subclass that would otherwise surface far from their cause."""
 
 import ast
+import dis
 import inspect
 import textwrap
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from functools import cache
 import numpy as np
 
 from ..errors import DefinitionError
-from .functions import Function
+from .functions import Function, parameters
 from .inputs import Input
 from .plan import Plan
 
@@ -94,15 +95,23 @@ def rebound(function: Function) -> frozenset[str]:
 
 @cache
 def taken_for_arrays(function: Function) -> frozenset[str]:
-    """The names that a function indexes or measures, and never compares with None."""
-    used, tested = [], []
+    """The parameters that a function may use as arrays, and never compares with None."""
+    steps = list(dis.get_instructions(function))
+    tests = [i for i, step in enumerate(steps) if step.opname.endswith(("_NONE", "IS_OP"))]
+    loads = [steps[i - 1 - (steps[i - 1].argval is None)].argval for i in tests]
+    used: list[ast.expr] = []
     for node in _nodes(function):
         match node:
-            case ast.Subscript(value=a) | ast.Attribute(value=a) | ast.Call(ast.Name("len"), [a]):
-                used.append(ast.unparse(a))
+            case ast.Subscript(value=a) | ast.Attribute(value=a) | ast.AugAssign(target=a):
+                used.append(a)
+            case ast.Call(ast.Name() | ast.Attribute(ast.Name("np" | "self")), given, named):
+                used += [*given, *(each.value for each in named)]
+            case ast.For(iter=a) | ast.Assign([ast.Name()], a):
+                used.append(a)
             case ast.Compare(left=a, comparators=[ast.Constant(None)]):
-                tested.append(ast.unparse(a))
-    return frozenset(used) - frozenset(tested)
+                loads.append(ast.unparse(a))
+    names = map(ast.unparse, used) if used else parameters(function)  # with no source, any
+    return frozenset(names) - {each[-1] if isinstance(each, tuple) else each for each in loads}
 
 
 def _nodes(function: Function) -> list[ast.AST]:

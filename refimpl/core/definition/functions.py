@@ -1,7 +1,7 @@
 """Calling a layer's functions. Each asks for what it needs by the names of its parameters."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from types import CellType, CodeType, FunctionType
 from typing import Any, TypeAlias
@@ -9,6 +9,18 @@ from typing import Any, TypeAlias
 from ..errors import DefinitionError
 
 Function: TypeAlias = Callable[..., Any]
+
+
+class OptionValues(tuple[Any, ...]):
+    """Options for a function to pass on as `*options`. As a default, it asks for its `names`."""
+
+    names: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, names: Sequence[str], values: Iterable[object] = ()) -> "OptionValues":
+        found = cls(values)
+        found.names = names
+        return found
 
 
 @cache
@@ -32,14 +44,23 @@ def asked(function: Function, offered: Iterable[str]) -> list[str]:
 
 def arguments(function: Function, offered: Mapping[str, object]) -> dict[str, Any]:
     """What `function` asks for. It is an error to ask for what is not on offer."""
-    for name, parameter in parameters(function).items():
-        if name not in offered and parameter.default is parameter.empty:
+
+    def get(name: str) -> object:
+        if name not in offered:
             raise DefinitionError(
                 f"{function.__name__} asks for {name!r}, but the names on offer are "
                 f"{', '.join(offered)}. Use one of those, or name your own arrays in the class, "
                 'as in inputs = ("x", "weight") and outputs = ("out",).'
             )
-    return {name: offered[name] for name in asked(function, offered)}
+        return offered[name]
+
+    found = dict(offered) if takes_all(function) else {}
+    for name, parameter in parameters(function).items():
+        if isinstance(wanted := parameter.default, OptionValues):
+            found[name] = OptionValues.of(wanted.names, map(get, wanted.names))
+        elif name in offered or wanted is parameter.empty:
+            found[name] = get(name)
+    return found
 
 
 def clone(

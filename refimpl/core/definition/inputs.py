@@ -1,9 +1,9 @@
 """A layer's inputs: their description, and the checks that follow from it."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 from ..arrays import Array, as_indices, as_mask, as_real
 from ..errors import DefinitionError, InputError
@@ -26,9 +26,6 @@ class Input:
     optional: bool = False
     many: bool = False  # the last input may stand for one or more arrays, passed on as a tuple
     heatmap: bool = False  # each plane scores positions, so pictures mark its peak
-    # Of a last input that a net draws at random, like the first: from the layer, the share that is
-    # false, or None if the layer needs no mask.
-    dropped: Callable[[Any], float | None] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if self.kind not in _READERS:

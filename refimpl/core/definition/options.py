@@ -8,7 +8,7 @@ import re
 import reprlib
 import types
 import typing
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import MISSING, dataclass
 from functools import cache
 from typing import Any, Literal, TypeAlias, get_args, get_origin
@@ -169,18 +169,6 @@ def _nouns(hint: Any) -> Iterator[str]:
         yield from map(repr, get_args(hint))
     else:
         yield _NOUNS.get(hint, str(hint))
-
-
-class OptionValues(tuple[Any, ...]):
-    """Some options, for loops to pass on as `*options`. A trace shows each under its name."""
-
-    names: Sequence[str] = ()
-
-    @classmethod
-    def of(cls, layer: object, names: Sequence[str]) -> "OptionValues":
-        values = cls(getattr(layer, name) for name in names)
-        values.names = names
-        return values
 
 
 def as_text(value: object) -> str:

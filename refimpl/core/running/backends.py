@@ -21,6 +21,7 @@ _PREFERENCE = {
     "numba": ("numba", "numpy"),
 }
 BACKENDS = tuple(_PREFERENCE)
+_LAYERS = "refimpl.layers."  # sought in a function's globals, since a decorator copies __module__
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Version:
     @property
     def built_in(self) -> bool:
         """False for a subclass's own pass, which may mix what its inherited plan would cut."""
-        return self.function.__module__.startswith("refimpl.layers.")
+        return str(getattr(self.function, "__globals__", {}).get("__name__")).startswith(_LAYERS)
 
     def announce(self, name: str, asked: Mode) -> None:
         """Refuse a fallback in strict mode, and warn of one that leaves the GPU."""

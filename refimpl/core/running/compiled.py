@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..definition.functions import Function, clone, helpers
-from ..definition.options import OptionValues
+from ..definition.functions import Function, OptionValues, clone, helpers
 from ..errors import BackendError
 
 

@@ -57,9 +57,14 @@ def softmax_forward(xp: ModuleType, x: Array, axis: int) -> Array:
     samples, classes, positions = view = around(x.shape, axis % x.ndim)
     y = like(xp, x)
     launch(
-        "softmax_forward", samples * positions, line_team(view),
-        x=x, y=y, classes=classes, positions=positions,
-    )  # fmt: skip
+        "softmax_forward",
+        samples * positions,
+        line_team(view),
+        x=x,
+        y=y,
+        classes=classes,
+        positions=positions,
+    )
     return y
 
 
@@ -67,7 +72,13 @@ def softmax_backward(xp: ModuleType, y: Array, dy: Array, axis: int) -> Array:
     samples, classes, positions = view = around(y.shape, axis % y.ndim)
     dx = like(xp, y)
     launch(
-        "softmax_backward", samples * positions, line_team(view),
-        y=y, dy=dy, dx=dx, classes=classes, positions=positions,
-    )  # fmt: skip
+        "softmax_backward",
+        samples * positions,
+        line_team(view),
+        y=y,
+        dy=dy,
+        dx=dx,
+        classes=classes,
+        positions=positions,
+    )
     return dx

@@ -1,6 +1,5 @@
 """Activations: options, shapes, formulas and examples."""
 
-from dataclasses import replace
 from typing import Literal
 
 from refimpl.core import Array, Draw, Input, InputError, Plan, option
@@ -69,8 +68,7 @@ class GELU(Elementwise):
     amend_truth = amend_gelu
 
     def plan(self, x: Array) -> Plan:
-        plan = super().plan(x)
-        return replace(plan, constants={**plan.constants, "by_tanh": self.approximate == "tanh"})
+        return cell_by_cell(x, by_tanh=self.approximate == "tanh")
 
 
 class Softmax(BuiltIn):
@@ -103,15 +101,7 @@ class Dropout(BuiltIn):
     p: float = option("the share dropped", default=0.5, least=0, most=1, samples=(0.5, 0.2, 0, 1))
     training: bool = option("if false, x passes unchanged", default=True)
 
-    inputs = (
-        "x",
-        Input(
-            "keep",
-            kind="mask",
-            optional=True,
-            dropped=lambda self: self.p if self.training else None,
-        ),
-    )
+    inputs = ("x", Input("keep", kind="mask", optional=True))
     forward_formulas = (r"y = \frac{\text{keep} \cdot x}{1 - p}",)
     backward_formulas = (r"dx = \frac{\text{keep} \cdot dy}{1 - p}",)
 
@@ -124,6 +114,9 @@ class Dropout(BuiltIn):
                 "in training it needs the mask keep, such as rng.random(x.shape) >= p."
             )
         return cell_by_cell(x, "keep", gain=1 / (1 - self.p) if self.p < 1 else 0.0)
+
+    def share_dropped(self) -> float | None:
+        return self.p if self.training else None
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
         x = draw.data(*draw.shape(3, 4))

@@ -50,30 +50,30 @@ def relu_backward(x: Array, dy: Array, dx: Array, negative_slope: float) -> None
         dx[i] = leak(dy[i], negative_slope) if closed else dy[i]
 
 
-def gelu_gate(x: float, approximate: str) -> float:
+def gelu_gate(x: float, by_tanh: bool) -> float:
     """Φ(x): the share of x that GELU lets through."""
-    if approximate == "tanh":
+    if by_tanh:
         return 0.5 * (1 + math.tanh(GELU_SCALE * (x + GELU_CUBIC * x**3)))
     return 0.5 * math.erfc(-x / math.sqrt(2))
 
 
-def gelu_gate_slope(x: float, approximate: str) -> float:
+def gelu_gate_slope(x: float, by_tanh: bool) -> float:
     """Φ'(x)."""
-    if approximate == "tanh":
+    if by_tanh:
         squashed = math.tanh(GELU_SCALE * (x + GELU_CUBIC * x**3))
         return 0.5 * (1 - squashed**2) * GELU_SCALE * (1 + 3 * GELU_CUBIC * x**2)
     return math.exp(-(x**2) / 2) / math.sqrt(2 * math.pi)
 
 
-def gelu_value(x: float, approximate: str) -> float:
-    return 0.0 if x < -GELU_FLAT else x * gelu_gate(x, approximate)
+def gelu_value(x: float, by_tanh: bool) -> float:
+    return 0.0 if x < -GELU_FLAT else x * gelu_gate(x, by_tanh)
 
 
-def gelu_slope(x: float, y: float, approximate: str) -> float:
+def gelu_slope(x: float, y: float, by_tanh: bool) -> float:
     """The product rule on x · Φ(x)."""
     if abs(x) > GELU_FLAT:
         return 1.0 if x > 0 else 0.0
-    return gelu_gate(x, approximate) + x * gelu_gate_slope(x, approximate)
+    return gelu_gate(x, by_tanh) + x * gelu_gate_slope(x, by_tanh)
 
 
 def softmax_forward(x: Array, y: Array) -> None:

@@ -38,23 +38,23 @@ def relu_backward(xp: ModuleType, x: Array, dy: Array, negative_slope: float) ->
     return xp.where(x > 0, dy, negative_slope * dy)
 
 
-def gelu_gate(xp: ModuleType, x: Array, approximate: str) -> Array:
+def gelu_gate(xp: ModuleType, x: Array, by_tanh: bool) -> Array:
     """Φ(x)."""
-    if approximate == "tanh":  # (1 + tanh u) / 2 is sigmoid(2u)
+    if by_tanh:  # (1 + tanh u) / 2 is sigmoid(2u)
         return sigmoid_value(xp, math.sqrt(8 / math.pi) * x * (1 + 0.044715 * x * x))
     special = "scipy.special" if xp.__name__ == "numpy" else "cupyx.scipy.special"
     return importlib.import_module(special).ndtr(x)
 
 
-def gelu_value(xp: ModuleType, x: Array, approximate: str) -> Array:
+def gelu_value(xp: ModuleType, x: Array, by_tanh: bool) -> Array:
     # The gate is flat beyond ±40. Clipping there keeps x³ finite, and avoids -inf · 0.
-    return x.clip(-40, math.inf) * gelu_gate(xp, x.clip(-40, 40), approximate)
+    return x.clip(-40, math.inf) * gelu_gate(xp, x.clip(-40, 40), by_tanh)
 
 
-def gelu_slope(xp: ModuleType, x: Array, y: Array, approximate: str) -> Array:
+def gelu_slope(xp: ModuleType, x: Array, y: Array, by_tanh: bool) -> Array:
     x = x.clip(-40, 40)
-    gate = gelu_gate(xp, x, approximate)
-    if approximate == "tanh":
+    gate = gelu_gate(xp, x, by_tanh)
+    if by_tanh:
         gate_slope = gate * (1 - gate) * math.sqrt(8 / math.pi) * (1 + 3 * 0.044715 * x * x)
     else:
         gate_slope = xp.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)

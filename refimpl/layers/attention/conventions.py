@@ -13,9 +13,17 @@ CONVENTIONS = (
 
 
 def amend_attention(
-    rules: Rules, q: Array, v: Array, mask: Array | None, y: Array,
-    dq: Array, dk: Array, dv: Array, causal: bool, pairs: Shape,
-) -> None:  # fmt: skip
+    rules: Rules,
+    q: Array,
+    v: Array,
+    mask: Array | None,
+    y: Array,
+    dq: Array,
+    dk: Array,
+    dv: Array,
+    causal: bool,
+    pairs: Shape,
+) -> None:
     def spoiled(rows: Array) -> None:
         """The gradients that these rows of y reach depend on how the mask is applied."""
         dq[unbroadcast(rows * 1.0, (*q.shape[:-1], 1))[..., 0] > 0] = np.ma.masked

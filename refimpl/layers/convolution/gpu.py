@@ -34,18 +34,29 @@ def im2col(xp: ModuleType, image: Array, windows: Windows) -> Array:
     width = samples * math.prod(windows.count)
     columns = like(xp, image, (channels * math.prod(windows.kernel), width))
     launch(
-        "im2col", channels * width,
-        image=image, columns=columns, samples=samples, channels=channels, **axes(windows),
-    )  # fmt: skip
+        "im2col",
+        channels * width,
+        image=image,
+        columns=columns,
+        samples=samples,
+        channels=channels,
+        **axes(windows),
+    )
     return columns
 
 
 def swap_axes(source: Array, target: Array, bias: Array | None = None) -> None:
     first, second, positions = around(target.shape, 1)
     launch(
-        "swap_axes", target.size,
-        source=source, bias=bias, target=target, first=first, second=second, positions=positions,
-    )  # fmt: skip
+        "swap_axes",
+        target.size,
+        source=source,
+        bias=bias,
+        target=target,
+        first=first,
+        second=second,
+        positions=positions,
+    )
 
 
 def as_rows(xp: ModuleType, maps: Array) -> Array:
@@ -73,9 +84,16 @@ def scatter(
     columns = grouped(weight, groups).swapaxes(-1, -2) @ grouped(rows, groups)
     shared_by = math.prod(windows.image) if bias is not None and bias.ndim == 1 else 1
     launch(
-        "col2im", image.size, columns=columns, bias=bias, image=image,
-        samples=len(image), channels=image.shape[1], shared_by=shared_by, **axes(windows),
-    )  # fmt: skip
+        "col2im",
+        image.size,
+        columns=columns,
+        bias=bias,
+        image=image,
+        samples=len(image),
+        channels=image.shape[1],
+        shared_by=shared_by,
+        **axes(windows),
+    )
 
 
 def correlate(columns: Array, rows: Array, dweight: Array, groups: int) -> None:
@@ -94,9 +112,16 @@ def conv_forward(
 
 
 def conv_backward(
-    xp: ModuleType, x: Array, weight: Array, dy: Array,
-    need_dx: bool, need_dweight: bool, need_dbias: bool, windows: Windows, groups: int,
-) -> Gradients:  # fmt: skip
+    xp: ModuleType,
+    x: Array,
+    weight: Array,
+    dy: Array,
+    need_dx: bool,
+    need_dweight: bool,
+    need_dbias: bool,
+    windows: Windows,
+    groups: int,
+) -> Gradients:
     dx = like(xp, x) if need_dx else None
     dweight = xp.zeros(weight.shape, weight.dtype) if need_dweight else None
     for batch in batches(x, windows) if need_dx or need_dweight else ():
@@ -118,9 +143,17 @@ def conv_transpose_forward(
 
 
 def conv_transpose_backward(
-    xp: ModuleType, x: Array, weight: Array, bias: Array | None, dy: Array,
-    need_dx: bool, need_dweight: bool, need_dbias: bool, windows: Windows, groups: int,
-) -> Gradients:  # fmt: skip
+    xp: ModuleType,
+    x: Array,
+    weight: Array,
+    bias: Array | None,
+    dy: Array,
+    need_dx: bool,
+    need_dweight: bool,
+    need_dbias: bool,
+    windows: Windows,
+    groups: int,
+) -> Gradients:
     dx = like(xp, x) if need_dx else None
     dweight = xp.zeros(weight.shape, weight.dtype) if need_dweight else None
     for batch in batches(dy, windows) if need_dx or need_dweight else ():

@@ -33,21 +33,22 @@ def gather(xp: ModuleType, x: Array, weight: Array, windows: Windows, groups: in
 def scatter(xp: ModuleType, dy: Array, weight: Array, windows: Windows, groups: int) -> Array:
     """dx = col2im(Wᵀ · dy)."""
     dcolumns = as_rows(weight, groups).swapaxes(1, 2) @ as_rows(dy.swapaxes(0, 1), groups)
-    shape = groups * weight.shape[1], math.prod(windows.kernel), len(dy), *windows.count
-    return col2im(xp, dcolumns.reshape(shape), windows).swapaxes(0, 1)
+    channels, kernel_cells, samples = groups * weight.shape[1], math.prod(windows.kernel), len(dy)
+    dcells = dcolumns.reshape(channels, kernel_cells, samples, *windows.count)
+    return col2im(xp, dcells, windows).swapaxes(0, 1)
 
 
 def correlate(xp: ModuleType, x: Array, dy: Array, windows: Windows, groups: int) -> Array:
-    """dW = dy · columnsᵀ, which is (columns · dyᵀ)ᵀ."""
-    product = as_columns(xp, x, windows, groups) @ as_rows(dy.swapaxes(0, 1), groups).swapaxes(1, 2)
-    return product.swapaxes(1, 2).reshape(dy.shape[1], x.shape[1] // groups, *windows.kernel)
+    """dW = dy · columnsᵀ, as (columns · dyᵀ)ᵀ, since BLAS likes the larger matrix first."""
+    turned = as_columns(xp, x, windows, groups) @ as_rows(dy.swapaxes(0, 1), groups).swapaxes(1, 2)
+    return turned.swapaxes(1, 2).reshape(dy.shape[1], x.shape[1] // groups, *windows.kernel)
 
 
 def conv_forward(
     xp: ModuleType, x: Array, weight: Array, bias: Array | None, windows: Windows, groups: int
 ) -> Array:
     y = gather(xp, x, weight, windows, groups)
-    return y if bias is None else y + bias[:, None, None]
+    return y if bias is None else y + bias[:, None, None]  # the same for all rows and columns
 
 
 def conv_backward(

@@ -71,16 +71,26 @@ def pairwise_potential(
         return perceptron(xp, units, pairwise)[-1].reshape(shape)
     kernel = like(xp, image, shape)
     launch(
-        "gaussian", kernel.size, units=units, theta=pairwise[0], kernel=kernel,
-        channels=image.shape[1], bilateral=potential == "bilateral",
-    )  # fmt: skip
+        "gaussian",
+        kernel.size,
+        units=units,
+        theta=pairwise[0],
+        kernel=kernel,
+        channels=image.shape[1],
+        bilateral=potential == "bilateral",
+    )
     return kernel
 
 
 def pairwise_potential_backward(
-    xp: ModuleType, image: Array, pairwise: Arrays, dkernel: Array,
-    need_dimage: bool, potential: str, near: Neighbourhood,
-) -> tuple[Array | None, Arrays]:  # fmt: skip
+    xp: ModuleType,
+    image: Array,
+    pairwise: Arrays,
+    dkernel: Array,
+    need_dimage: bool,
+    potential: str,
+    near: Neighbourhood,
+) -> tuple[Array | None, Arrays]:
     units, channels, pairs = pairwise_feature(xp, image, near), image.shape[1], dkernel.size
     if potential == "freeform":
         dunits, dpairwise = perceptron_backward(xp, units, pairwise, dkernel)
@@ -88,17 +98,29 @@ def pairwise_potential_backward(
         (theta,) = pairwise
         dunits, terms = like(xp, units, (channels, pairs)), like(xp, theta, (len(theta), pairs))
         launch(
-            "gaussian_backward", pairs, units=units, theta=theta, dkernel=dkernel,
-            dunits=dunits, terms=terms, channels=channels, bilateral=potential == "bilateral",
-        )  # fmt: skip
+            "gaussian_backward",
+            pairs,
+            units=units,
+            theta=theta,
+            dkernel=dkernel,
+            dunits=dunits,
+            terms=terms,
+            channels=channels,
+            bilateral=potential == "bilateral",
+        )
         dpairwise = (channel_total(xp, (1, *terms.shape), terms),)
     if not need_dimage:
         return None, dpairwise
     dimage = like(xp, image)
     launch(
-        "pairwise_feature_backward", dimage.size,
-        dunits=dunits, dimage=dimage, pairs=pairs, channels=channels, around=near,
-    )  # fmt: skip
+        "pairwise_feature_backward",
+        dimage.size,
+        dunits=dunits,
+        dimage=dimage,
+        pairs=pairs,
+        channels=channels,
+        around=near,
+    )
     return dimage, dpairwise
 
 
@@ -112,34 +134,64 @@ def compatibility_transform(compatibility: Array, messages: Array) -> Array:
 
 
 def crf_forward(
-    xp: ModuleType, image: Array, unary: Array, scribbles: Array, compatibility: Array,
-    pairwise: Arrays, potential: str, kernel_size: int, iterations: int, scribble_strength: float,
-) -> Arrays:  # fmt: skip
+    xp: ModuleType,
+    image: Array,
+    unary: Array,
+    scribbles: Array,
+    compatibility: Array,
+    pairwise: Arrays,
+    potential: str,
+    kernel_size: int,
+    iterations: int,
+    scribble_strength: float,
+) -> Arrays:
     scribbles, near = xp.asarray(scribbles), Neighbourhood.of(image, kernel_size)
     classes = unary.shape[1]
     kernel = pairwise_potential(xp, image, pairwise, potential, near)
     scores = like(xp, unary, (iterations + 1, *unary.shape))
     beliefs, messages = like(xp, scores[1:]), like(xp, scores[1:])
     launch(
-        "unary_composite", unary.size, unary=unary, scribbles=scribbles, scores=scores[0],
-        classes=classes, pixels=math.prod(unary.shape[2:]), strength=scribble_strength,
-    )  # fmt: skip
+        "unary_composite",
+        unary.size,
+        unary=unary,
+        scribbles=scribbles,
+        scores=scores[0],
+        classes=classes,
+        pixels=math.prod(unary.shape[2:]),
+        strength=scribble_strength,
+    )
     for t in range(iterations):
         beliefs[t] = softmax_forward(xp, scores[t], axis=1)
         launch(
-            "message_passing", unary.size, kernel=kernel, beliefs=beliefs[t],
-            scribbles=scribbles, messages=messages[t], classes=classes, around=near,
-        )  # fmt: skip
+            "message_passing",
+            unary.size,
+            kernel=kernel,
+            beliefs=beliefs[t],
+            scribbles=scribbles,
+            messages=messages[t],
+            classes=classes,
+            around=near,
+        )
         scores[t + 1] = scores[0] - compatibility_transform(compatibility, messages[t])
     return scores[-1], kernel, scores, beliefs, messages
 
 
 def crf_backward(
-    xp: ModuleType, image: Array, scribbles: Array, compatibility: Array, pairwise: Arrays,
-    kernel: Array, beliefs: Array, messages: Array, dy: Array,
-    need_dimage: bool, need_dcompatibility: bool, need_dpairwise: tuple[bool, ...],
-    potential: str, kernel_size: int,
-) -> Gradients:  # fmt: skip
+    xp: ModuleType,
+    image: Array,
+    scribbles: Array,
+    compatibility: Array,
+    pairwise: Arrays,
+    kernel: Array,
+    beliefs: Array,
+    messages: Array,
+    dy: Array,
+    need_dimage: bool,
+    need_dcompatibility: bool,
+    need_dpairwise: tuple[bool, ...],
+    potential: str,
+    kernel_size: int,
+) -> Gradients:
     listens, near = xp.asarray(scribbles)[:, None] < 0, Neighbourhood.of(image, kernel_size)
     classes, need_dkernel = dy.shape[1], need_dimage or any(need_dpairwise)
     dscores = dunary = dy
@@ -151,13 +203,23 @@ def crf_backward(
         dmessages = xp.where(listens, compatibility_transform(-compatibility.T, dscores), 0)
         if need_dkernel:
             launch(
-                "message_passing_dkernel", dkernel.size, beliefs=beliefs[t],
-                dmessages=dmessages, dkernel=dkernel, classes=classes, around=near,
-            )  # fmt: skip
+                "message_passing_dkernel",
+                dkernel.size,
+                beliefs=beliefs[t],
+                dmessages=dmessages,
+                dkernel=dkernel,
+                classes=classes,
+                around=near,
+            )
         launch(
-            "message_passing_dbeliefs", dbeliefs.size,
-            kernel=kernel, dmessages=dmessages, dbeliefs=dbeliefs, classes=classes, around=near,
-        )  # fmt: skip
+            "message_passing_dbeliefs",
+            dbeliefs.size,
+            kernel=kernel,
+            dmessages=dmessages,
+            dbeliefs=dbeliefs,
+            classes=classes,
+            around=near,
+        )
         dscores = softmax_backward(xp, beliefs[t], dbeliefs, axis=1)
         dunary = dunary + dscores
 

@@ -70,9 +70,14 @@ class MultiStageCRF(BuiltIn, prefix="crf"):
     )
 
     def amend_truth(
-        self, image: Array, y: Array, dimage: Array, dunary: Array, dcompatibility: Array,
+        self,
+        image: Array,
+        y: Array,
+        dimage: Array,
+        dunary: Array,
+        dcompatibility: Array,
         dpairwise: tuple[Array, ...],
-    ) -> None:  # fmt: skip
+    ) -> None:
         """A pixel that is not finite may spoil any result, as long as a NaN is not lost."""
         if not np.isfinite(image).all():
             for result in (y, dimage, dunary, dcompatibility, *dpairwise):

@@ -146,10 +146,18 @@ def compatibility_transform(xp: ModuleType, compatibility: Array, messages: Arra
 
 
 def crf_forward(
-    xp: ModuleType, image: Array, unary: Array, scribbles: Array, compatibility: Array,
-    pairwise: Arrays, potential: str, iterations: int, scribble_strength: float,
-    windows: Windows, offsets: Array,
-) -> Arrays:  # fmt: skip
+    xp: ModuleType,
+    image: Array,
+    unary: Array,
+    scribbles: Array,
+    compatibility: Array,
+    pairwise: Arrays,
+    potential: str,
+    iterations: int,
+    scribble_strength: float,
+    windows: Windows,
+    offsets: Array,
+) -> Arrays:
     scribbles = xp.asarray(scribbles)
     kernel, _ = pairwise_potential(xp, image, pairwise, potential, windows, offsets)
     scores = xp.empty((iterations + 1, *unary.shape), dtype=unary.dtype)
@@ -164,10 +172,19 @@ def crf_forward(
 
 
 def crf_backward(
-    xp: ModuleType, image: Array, scribbles: Array, compatibility: Array, pairwise: Arrays,
-    kernel: Array, beliefs: Array, messages: Array, dy: Array,
-    potential: str, windows: Windows, offsets: Array,
-) -> Gradients:  # fmt: skip
+    xp: ModuleType,
+    image: Array,
+    scribbles: Array,
+    compatibility: Array,
+    pairwise: Arrays,
+    kernel: Array,
+    beliefs: Array,
+    messages: Array,
+    dy: Array,
+    potential: str,
+    windows: Windows,
+    offsets: Array,
+) -> Gradients:
     listens = xp.asarray(scribbles)[:, None] < 0
     dscores, dunary = dy, dy
     dcompatibility, dkernel = xp.zeros_like(compatibility), xp.zeros_like(kernel)

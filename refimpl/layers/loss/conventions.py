@@ -25,9 +25,14 @@ def amend_heatmap(prediction: Array, y: Array) -> None:
 
 
 def amend_cross_entropy(
-    rules: Rules, logits: Array, labels: Array, y: Array, dlogits: Array,
-    ignore_index: int, reduction: str,
-) -> None:  # fmt: skip
+    rules: Rules,
+    logits: Array,
+    labels: Array,
+    y: Array,
+    dlogits: Array,
+    ignore_index: int,
+    reduction: str,
+) -> None:
     ignored = labels == ignore_index
     amend_euclidean(y, labels.size)
     if "all_ignored" in rules and reduction == "mean" and ignored.all():

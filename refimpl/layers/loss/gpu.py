@@ -18,25 +18,47 @@ def cross_entropy_forward(
     _, classes, positions = view = around(logits.shape, 1)
     terms, probabilities = like(xp, logits, labels.shape), like(xp, logits)
     launch(
-        "cross_entropy_forward", labels.size, line_team(view),
-        logits=logits, labels=labels, terms=terms, probabilities=probabilities,
-        classes=classes, positions=positions, ignore_index=ignore_index, divisor=divisor,
-    )  # fmt: skip
+        "cross_entropy_forward",
+        labels.size,
+        line_team(view),
+        logits=logits,
+        labels=labels,
+        terms=terms,
+        probabilities=probabilities,
+        classes=classes,
+        positions=positions,
+        ignore_index=ignore_index,
+        divisor=divisor,
+    )
     y = channel_total(xp, (1, 1, terms.size), terms).reshape(()) if reduce else terms
     return y, probabilities
 
 
 def cross_entropy_backward(
-    xp: ModuleType, labels: Array, probabilities: Array, dy: Array,
-    ignore_index: int, divisor: int, reduce: bool,
-) -> Gradients:  # fmt: skip
+    xp: ModuleType,
+    labels: Array,
+    probabilities: Array,
+    dy: Array,
+    ignore_index: int,
+    divisor: int,
+    reduce: bool,
+) -> Gradients:
     _, classes, positions = view = around(probabilities.shape, 1)
     dlogits = like(xp, probabilities)
     launch(
-        "cross_entropy_backward", labels.size, line_team(view),
-        labels=labels, probabilities=probabilities, dy=dy, dlogits=dlogits, classes=classes,
-        positions=positions, ignore_index=ignore_index, divisor=divisor, reduce=reduce,
-    )  # fmt: skip
+        "cross_entropy_backward",
+        labels.size,
+        line_team(view),
+        labels=labels,
+        probabilities=probabilities,
+        dy=dy,
+        dlogits=dlogits,
+        classes=classes,
+        positions=positions,
+        ignore_index=ignore_index,
+        divisor=divisor,
+        reduce=reduce,
+    )
     return dlogits, None
 
 
@@ -53,7 +75,12 @@ def heatmap_backward(
     dprediction = like(xp, error) if need_dprediction else None
     dtarget = like(xp, error) if need_dtarget else None
     launch(
-        "heatmap_backward", error.size,
-        error=error, dy=dy, dprediction=dprediction, dtarget=dtarget, share=1 / max(error.size, 1),
-    )  # fmt: skip
+        "heatmap_backward",
+        error.size,
+        error=error,
+        dy=dy,
+        dprediction=dprediction,
+        dtarget=dtarget,
+        share=1 / max(error.size, 1),
+    )
     return dprediction, dtarget

@@ -109,13 +109,8 @@ class HeatmapLoss(BuiltIn, prefix="heatmap"):
 
     def plan(self, prediction: Array, target: Array) -> Plan:
         expect_shape("target", target, prediction.shape, "like prediction")
-        names = "prediction", "target", "error"
-        return Plan(
-            {"y": (), "error": prediction.shape},
-            {"count": prediction.size},
-            views=dict.fromkeys(names, (prediction.size,)) | {"y": (1,)},
-            cuts=dict.fromkeys(names, range(prediction.ndim)),
-        )
+        flat = dict.fromkeys(("prediction", "target", "error"), (prediction.size,))
+        return Plan({"y": (), "error": prediction.shape}, views=flat | {"y": (1,)})
 
     def draw_inputs(self, draw: Draw) -> list[Array]:
         shape = draw.batch(1), draw.extent(2), draw.extent(4), draw.extent(6)

@@ -47,13 +47,11 @@ def euclidean_backward(xp: ModuleType, a: Array, b: Array, dy: Array, samples: i
     return da, -da
 
 
-def heatmap_forward(
-    xp: ModuleType, prediction: Array, target: Array, count: int
-) -> tuple[Array, Array]:
+def heatmap_forward(xp: ModuleType, prediction: Array, target: Array) -> tuple[Array, Array]:
     error = prediction - target
-    return xp.sum(error / count * error), error
+    return xp.sum(error / error.size * error), error
 
 
-def heatmap_backward(xp: ModuleType, error: Array, dy: Array, count: int) -> Gradients:
-    dprediction = 2 * dy * (error / count)
+def heatmap_backward(xp: ModuleType, error: Array, dy: Array) -> Gradients:
+    dprediction = 2 * dy * (error / error.size)
     return dprediction, -dprediction

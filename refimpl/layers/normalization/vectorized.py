@@ -43,16 +43,16 @@ def lrn_backward(
 
 
 def mean_of(xp: ModuleType, a: Array, axes: Shape) -> Array:
-    """That of a short row is its dot product with 1 / length: accurate enough with no float64."""
-    if axes[-1] == a.ndim - 1 and 8 <= a.shape[-1] <= 4096:
-        a, axes = a[..., None, :] @ xp.full(a.shape[-1], 1 / a.shape[-1], dtype=a.dtype), axes[:-1]
+    """The sum of a short row is its dot product with ones, which is accurate without float64."""
+    short = axes[-1] == a.ndim - 1 and 8 <= (n := a.shape[-1]) <= 4096
+    if short and xp.isfinite(sums := a[..., None, :] @ xp.ones(n, dtype=a.dtype)).all():
+        a, axes = sums / n, axes[:-1]
     return average(xp, a, axes) if axes else a
 
 
 def centre(xp: ModuleType, x: Array, axes: Shape) -> tuple[Array, Array]:
     """x - mean, and the mean. A second round takes off what the first one rounded away."""
-    mean = mean_of(xp, x, axes)
-    centred = x - mean
+    centred = x - (mean := mean_of(xp, x, axes))
     return centred - mean_of(xp, centred, axes), mean
 
 

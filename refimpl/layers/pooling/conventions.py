@@ -11,9 +11,18 @@ CONVENTIONS = (*TIES, BY_COLUMN, *NANS, MINUS_INF)
 
 
 def amend_max_pool(
-    rules: Rules, ties: str, x: Array, y: Array, dy: Array, dx: Array,
-    kernel: Pair, stride: Pair, padding: Pair, dilation: Pair, start: Pair,
-) -> None:  # fmt: skip
+    rules: Rules,
+    ties: str,
+    x: Array,
+    y: Array,
+    dy: Array,
+    dx: Array,
+    kernel: Pair,
+    stride: Pair,
+    padding: Pair,
+    dilation: Pair,
+    start: Pair,
+) -> None:
     if not rules:
         return
     cells = np.indices(kernel).reshape(2, -1, order="F" if rules.get("ties") == "column" else "C")

@@ -20,9 +20,15 @@ def max_pool_forward(xp: ModuleType, x: Array, windows: Windows, start: Pair) ->
 
 
 def max_pool_backward(
-    xp: ModuleType, x: Array, y: Array, max_index: Array, dy: Array,
-    windows: Windows, start: Pair, ties: str,
-) -> Array:  # fmt: skip
+    xp: ModuleType,
+    x: Array,
+    y: Array,
+    max_index: Array,
+    dy: Array,
+    windows: Windows,
+    start: Pair,
+    ties: str,
+) -> Array:
     dx = like(xp, x)
     shared = {"max_index": max_index, "dy": dy, "dx": dx, **axes(windows, start)}
     if ties == "first":

@@ -82,7 +82,6 @@ class Pool2d(BuiltIn):
             integers=self.saves,
             cuts=dict.fromkeys(("x", "y", *self.saves), (0, 1)),
             window=math.prod(windows.kernel),
-            scratch=math.prod(shape + windows.kernel),
         )
 
     def draw_inputs(self, draw: Draw) -> list[Array]:

@@ -2,29 +2,33 @@
 
 import math
 from dataclasses import replace
+from functools import reduce
+from operator import add
 from types import ModuleType
 from typing import Any
 
 from refimpl.core import Array
 
 from ..reductions import average
-from ..windows import Windows, col2im, im2col
+from ..windows import Windows, pad, slices, taps
 
 
 def pixel_numbers(xp: ModuleType, x: Array, windows: Windows, used: Any) -> Array:
-    """For each cell of each window: its row · width + column, or -1 for padding."""
+    """A padded image that holds row · width + column for each pixel, and -1 for padding."""
     numbers = xp.arange(math.prod(x.shape[2:]), dtype="int64").reshape(1, 1, *x.shape[2:])
-    return im2col(xp, numbers[used], windows, fill=-1)
+    return pad(xp, numbers[used], windows, fill=-1)
 
 
 def max_pool_forward(xp: ModuleType, x: Array, windows: Windows, used: Any) -> tuple[Array, Array]:
-    cells = im2col(xp, x[used], windows, fill=-math.inf)  # axis 1 runs through a window
-    y = cells.max(axis=1)
-    wins = (cells == y[:, None]) | xp.isnan(cells)
+    padded = pad(xp, x[used], windows, fill=-math.inf)
+    y = reduce(xp.maximum, (padded[tap] for tap in taps(windows)))
     # Of several winners, the first has the most pixels left to go. Padding gets none.
     numbers, pixels = pixel_numbers(xp, x, windows, used), math.prod(x.shape[2:])
-    to_go = (wins * xp.where(numbers < 0, 0, pixels - numbers)).max(axis=1)
-    return y, xp.where(to_go > 0, pixels - to_go, -1)
+    to_go, most = xp.where(numbers < 0, 0, pixels - numbers), 0
+    for tap in taps(windows):
+        wins = (padded[tap] == y) | xp.isnan(padded[tap])
+        most = xp.maximum(most, wins * to_go[tap])
+    return y, xp.where(most > 0, pixels - most, -1)
 
 
 def max_pool_backward(
@@ -43,37 +47,52 @@ def max_pool_backward(
         won = max_index >= 0  # a dilated window may miss the image
         xp.add.at(dx.reshape(-1), (planes + max_index)[won], dy[won])  # overlapping windows add
         return dx
-    wins = im2col(xp, x[used], windows, fill=math.nan) == y[:, None]
-    wins |= pixel_numbers(xp, x, windows, used) == max_index[:, None]  # NaN ties with nothing
-    share = dy / wins.sum(axis=1, dtype=dy.dtype) if ties == "split" else dy
-    dx[used] = col2im(xp, xp.where(wins, share[:, None], 0), windows)
+    padded = pad(xp, x[used], windows, fill=math.nan)  # NaN ties with nothing
+    numbers, dpadded = pixel_numbers(xp, x, windows, used), xp.zeros_like(padded)
+    wins = [(padded[tap] == y) | (numbers[tap] == max_index) for tap in taps(windows)]
+    share = dy / xp.stack(wins).sum(axis=0, dtype=dy.dtype) if ties == "split" else dy
+    for won, tap in zip(wins, taps(windows), strict=True):
+        dpadded[tap] += xp.where(won, share, 0)
+    dx[used] = dpadded[windows.inside]
     return dx
+
+
+def window_sums(padded: Array, windows: Windows) -> Array:
+    """Adding down and then across takes k + k slices, where cell by cell would take k · k."""
+    strips = reduce(add, (padded[:, :, down] for down in slices(windows, 0)))
+    return reduce(add, (strips[:, :, :, across] for across in slices(windows, 1)))
 
 
 def divisors(xp: ModuleType, like: Array, windows: Windows, count_include_pad: bool) -> Array:
     """What each window divides by: the sum, over that window, of ones in the cells that count."""
     if count_include_pad:  # treat the padding as part of the image
         image = tuple(n + 2 * p for n, p in zip(windows.image, windows.padding, strict=True))
-        windows = replace(windows, image=image, padding=(0,) * len(image))
-    return im2col(xp, xp.ones((1, 1, *windows.image), dtype=like.dtype), windows).sum(axis=1)
+        windows = replace(windows, image=image, padding=(0, 0))
+    return window_sums(pad(xp, xp.ones((1, 1, *windows.image), like.dtype), windows), windows)
 
 
 def avg_pool_forward(
     xp: ModuleType, x: Array, windows: Windows, used: Any, count_include_pad: bool
 ) -> Array:
-    """The mean of all the cells, made up for those that do not count."""
-    mean = average(xp, im2col(xp, x[used], windows), (1,))[:, 0]
-    return mean * (math.prod(windows.kernel) / divisors(xp, x, windows, count_include_pad))
+    padded, count = pad(xp, x[used], windows), divisors(xp, x, windows, count_include_pad)
+    y = window_sums(padded, windows) / count
+    # The sum may overflow where the mean does not.
+    return y if xp.isfinite(y).all() else sum(padded[tap] / count for tap in taps(windows))
 
 
 def avg_pool_backward(
     xp: ModuleType, x: Array, dy: Array, windows: Windows, used: Any, count_include_pad: bool
 ) -> Array:
-    """Every cell of a window gets the same share."""
+    """Every cell of a window gets the same share: back across, and then back down."""
     share = dy / divisors(xp, dy, windows, count_include_pad)
-    dcells = xp.broadcast_to(share[:, None], (len(dy), math.prod(windows.kernel), *dy.shape[1:]))
+    dstrips = xp.zeros((*dy.shape[:3], windows.padded[1]), dtype=dy.dtype)
+    for across in slices(windows, 1):
+        dstrips[:, :, :, across] += share
+    dpadded = xp.zeros((*dy.shape[:2], *windows.padded), dtype=dy.dtype)
+    for down in slices(windows, 0):
+        dpadded[:, :, down] += dstrips
     dx = xp.zeros(x.shape, dtype=dy.dtype)
-    dx[used] = col2im(xp, dcells, windows)
+    dx[used] = dpadded[windows.inside]
     return dx
 
 

@@ -24,10 +24,22 @@ def lstm_forward(
 
 
 def lstm_backward(
-    xp: ModuleType, x: Array, h0: Array, c0: Array, weight_ih: Array, weight_hh: Array,
-    h: Array, gates: Array, cells: Array, dh: Array, dh_last: Array, dc_last: Array,
-    need_dx: bool = True, need_dweight_ih: bool = True, need_dweight_hh: bool = True,
-) -> Gradients:  # fmt: skip
+    xp: ModuleType,
+    x: Array,
+    h0: Array,
+    c0: Array,
+    weight_ih: Array,
+    weight_hh: Array,
+    h: Array,
+    gates: Array,
+    cells: Array,
+    dh: Array,
+    dh_last: Array,
+    dc_last: Array,
+    need_dx: bool = True,
+    need_dweight_ih: bool = True,
+    need_dweight_hh: bool = True,
+) -> Gradients:
     dscores = xp.empty_like(gates)
     dhidden, dcell = dh_last, dc_last
     for t in reversed(range(len(x))):

@@ -11,9 +11,15 @@ CONVENTIONS = (*TIES, *NANS, MINUS_INF, EMPTY)
 
 
 def amend_sequence_max(
-    rules: Rules, x: Array, bias: Array | None, y: Array, dy: Array, dx: Array,
-    bounds: Array, output_max_index: bool,
-) -> None:  # fmt: skip
+    rules: Rules,
+    x: Array,
+    bias: Array | None,
+    y: Array,
+    dy: Array,
+    dx: Array,
+    bounds: Array,
+    output_max_index: bool,
+) -> None:
     lengths = np.diff(bounds)
     if not rules or not len(lengths):
         return

@@ -23,21 +23,39 @@ def sequence_max_forward(
     y = like(xp, x, (len(bounds) - 1, x.shape[1]))
     max_index = xp.empty(y.shape, "int64")
     launch(
-        "sequence_max_forward", y.size, team(x, y),
-        x=x, bias=bias, bounds=xp.asarray(bounds), y=y, max_index=max_index, features=x.shape[1],
-    )  # fmt: skip
+        "sequence_max_forward",
+        y.size,
+        team(x, y),
+        x=x,
+        bias=bias,
+        bounds=xp.asarray(bounds),
+        y=y,
+        max_index=max_index,
+        features=x.shape[1],
+    )
     return max_index if output_max_index else y, max_index
 
 
 def sequence_max_backward(
-    xp: ModuleType, x: Array, max_index: Array, dy: Array,
-    need_dx: bool, need_dbias: bool, bounds: Array,
-) -> Gradients:  # fmt: skip
+    xp: ModuleType,
+    x: Array,
+    max_index: Array,
+    dy: Array,
+    need_dx: bool,
+    need_dbias: bool,
+    bounds: Array,
+) -> Gradients:
     dx = None
     if need_dx:
         dx = like(xp, x)
         launch(
-            "sequence_max_backward", dy.size, team(x, dy),
-            max_index=max_index, dy=dy, bounds=xp.asarray(bounds), dx=dx, features=x.shape[1],
-        )  # fmt: skip
+            "sequence_max_backward",
+            dy.size,
+            team(x, dy),
+            max_index=max_index,
+            dy=dy,
+            bounds=xp.asarray(bounds),
+            dx=dx,
+            features=x.shape[1],
+        )
     return dx, None, channel_total(xp, (*dy.shape, 1), dy) if need_dbias else None
