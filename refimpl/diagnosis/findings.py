@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from refimpl.core import Slot
 
@@ -14,7 +14,9 @@ Cause = (  # docs/gradient-checker.md and docs/conformance.md define them
     Literal["", "shape", "non-finite", "ignores-upstream", "nonlinear-in-upstream", "ties"]
     | Literal["sign", "scale", "transposed", "flipped", "shifted", "not-accumulated"]
     | Literal["border", "sparse", "tile", "layout", "option"]
+    | Literal["overwrites", "not-repeatable", "unwritten", "out-of-bounds", "aliasing", "detached"]
 )
+CAUSES = [name for group in get_args(Cause) for name in get_args(group) if name]
 
 _UPSTREAMS = ("", ", once the upstream gradient is negated", ", for a second upstream gradient")
 
@@ -88,6 +90,13 @@ class Topic(Enum):
     STAND_IN = "{} gave the same results as numpy, which took the steps"
     CORNER = "checked on a corner of the inputs: {}"
     QUICK = "the case is large, so only a few elements were nudged"
+    CONSTANT_OUTPUTS = "not checked, since it has no gradient: {}"
+    UNREAD = "not checked, since it is not a dense array: {}"
+    JVP = "not checked: this function's jvp (forward_mode=True)"
+    REFUSED = "not checked, since the function refuses it: {} ({})"
+    REFUSED_LAYOUT = "not checked, since the function refuses that layout: {} ({})"
+    ALLOWED = "allowed ({}): {}"
+    UNMEASURED = "finite differences were not taken. Mend this first, or name its cause in `allow`"
 
     def note(self, *facts: object) -> "Note":
         return Note(self, self.value.format(*facts))

@@ -1,33 +1,44 @@
 """PyTorch's tensors and autograd."""
 
-import re
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 import torch
-from torch.utils import _pytree as tree
 
 from refimpl.core import Array, Gradients
 from refimpl.core.arrays.strides import strides_of, with_strides
 from refimpl.core.definition.functions import Function
-from refimpl.core.errors import GradientShapeError
 
-from .base import Arrays, Framework, Passes, Pullback, Results, as_tuple, leaf_names, numbers_in
-
-_MISSHAPEN = re.compile(r"invalid gradient at index (\d+) - got \[([\d, ]*)\]")
+from .base import Arrays, Framework, Pullback, Results, as_tuple
+from .memory import MARGIN, Layout, Placed
 
 
 class PyTorch(Framework):
     def from_numpy(self, array: Array) -> Array:
         """A copy that lies in memory as the array does, as far as PyTorch can: never backwards."""
-        copy = with_strides(array, [abs(step) for step in strides_of(array)])
-        if copy.dtype == ml_dtypes.bfloat16:
-            return torch.from_numpy(copy.view(np.int16)).view(torch.bfloat16).to(self.device)
-        return torch.from_numpy(copy).to(self.device)
+        return self._sent(with_strides(array, [abs(step) for step in strides_of(array)]))
+
+    def from_placed(self, placed: Placed) -> Array:
+        block, layout = self._sent(placed.block.cells[MARGIN:]), placed.layout
+        if not block.is_cpu:
+            placed.block.fetch = lambda: self.to_numpy(block)
+        return block.as_strided(placed.array.shape, layout.strides, layout.offset).detach()
+
+    def _sent(self, array: Array) -> Array:
+        """On the CPU it shares the array's memory."""
+        if array.dtype == ml_dtypes.bfloat16:
+            return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16).to(self.device)
+        return torch.from_numpy(array).to(self.device)
+
+    def layout_of(self, array: Any) -> Layout | None:
+        if not torch.is_tensor(array) or array.layout != torch.strided:
+            return None
+        memory = array.device, array.untyped_storage().data_ptr()
+        return Layout(array.stride(), array.storage_offset(), memory, ("torch", id(array)))
 
     def to_numpy(self, array: Array) -> Array:
-        tensor = array.detach().cpu().to_dense()
+        tensor = array.detach().cpu().to_dense().resolve_conj().resolve_neg()
         if tensor.dtype == torch.bfloat16:
             return tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
         return tensor.numpy()
@@ -61,50 +72,6 @@ class PyTorch(Framework):
             return each(self.to_numpy, outputs), None
         gradients = _none_as_zeros(pullback(each(self.from_numpy, upstream)), tensors, wanted)
         return each(self.to_numpy, outputs), each(self.to_numpy, gradients)
-
-    def passes(self, function: Any, arguments: list[Any]) -> Passes:
-        """The inputs are the tensors of the arguments, and then those of a module."""
-        is_module = isinstance(function, torch.nn.Module)
-        custom = isinstance(function, type) and issubclass(function, torch.autograd.Function)
-        # Its forward takes the context first, unless setup_context does.
-        context = custom and function.setup_context is torch.autograd.Function.setup_context
-        paths, structure = tree.tree_flatten_with_path(arguments)
-        names = leaf_names(getattr(function, "forward", function), paths, skip=int(context))
-        state = dict([*function.named_parameters(), *function.named_buffers()]) if is_module else {}
-        inputs = [leaf if hasattr(leaf, "dtype") else None for _, leaf in paths]
-        inputs += state.values()
-        marked = [i for i, tensor in enumerate(inputs) if getattr(tensor, "requires_grad", False)]
-        # If no argument is marked as needing a gradient, they all do.
-        wanted = marked if marked and marked[0] < len(paths) else [*range(len(paths)), *marked]
-
-        def forward(*tensors: Array) -> tuple[Array, ...]:
-            given = zip(paths, tensors, strict=False)
-            nested = structure.unflatten([leaf if t is None else t for (_, leaf), t in given])
-            if is_module:  # on copies, so that its own are never touched
-                copies = dict(zip(state, tensors[len(paths) :], strict=True))
-                result = torch.func.functional_call(function, copies, tuple(nested))
-            else:
-                result = (function.apply if custom else function)(*nested)
-            return tuple(filter(torch.is_tensor, tree.tree_leaves(result)))
-
-        def on_clones(*tensors: Array) -> tuple[Array, ...]:  # a leaf may not be changed in place
-            return forward(*(t.clone() if torch.is_tensor(t) else t for t in tensors))
-
-        def backward(upstream: Arrays, *tensors: Array) -> Gradients:
-            real = [i for i in wanted if tensors[i] is not None and tensors[i].is_floating_point()]
-            _, pullback = self.vjp(on_clones, tensors, real)
-            try:
-                return _none_as_zeros(pullback(upstream), tensors, marked)
-            except RuntimeError as error:
-                found = _MISSHAPEN.search(str(error))
-                if found and custom:  # autograd counts only the tensors among the inputs
-                    culprit = [i for i, t in enumerate(inputs) if t is not None][int(found[1])]
-                    raise GradientShapeError(str(error), {culprit: numbers_in(found[2])}) from error
-                if found or "number of gradients" in str(error):
-                    raise GradientShapeError(str(error)) from error
-                raise
-
-        return Passes(forward, backward, inputs, [*names, *state])
 
 
 def _none_as_zeros(gradients: Gradients, inputs: Arrays, places: list[int]) -> Gradients:

@@ -1,8 +1,7 @@
 """The gradient checker: is a backward pass right, and if not, where and why?"""
 
-import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
@@ -10,15 +9,17 @@ from typing import Any
 import numpy as np
 
 from refimpl.core import Array, FallbackWarning, InputError, Layer, RefimplError
-from refimpl.core.arrays import as_real, is_float
+from refimpl.core.arrays import is_float
 from refimpl.core.definition.functions import Function
 from refimpl.diagnosis import Topic
-from refimpl.frameworks import NUMPY, framework_of, on_numpy, to_numpy
-from refimpl.frameworks.base import Framework, Passes, argument_names
+from refimpl.frameworks import NUMPY, Pair, framework_of, to_numpy
+from refimpl.frameworks.program import argument_names
 
+from .clock import Clock
+from .passes import Passes
 from .procedure import Request, check
 from .report import Report
-from .subject import OutOfTime
+from .whole import check_program
 
 __all__ = [
     "GradientCheckError",
@@ -47,6 +48,8 @@ def check_gradients(
     *,
     grad_outputs: Sequence[Array] | None = None,
     max_elements: int | None = None,
+    allow: Collection[str] = (),
+    seconds: float | None = None,
 ) -> Report:
     """Compare `backward(grad_output, *inputs)` with finite differences of `forward(*inputs)`.
 
@@ -57,8 +60,9 @@ def check_gradients(
     maps show. An input with more than `max_elements` elements is sampled, and the report says so.
     """
     inputs = _as_list(inputs)
-    passes = Passes(forward, backward, inputs, argument_names(forward, len(inputs)))
-    return _check(passes, framework_of(inputs), Request(seed, grad_outputs, max_elements))
+    pair = Pair(forward, backward, inputs, argument_names(forward, len(inputs)))
+    request = Request(seed, Clock(seconds), _upstream(grad_outputs), max_elements, allow=allow)
+    return check_program(pair, request)
 
 
 def assert_gradients(
@@ -95,11 +99,9 @@ def check_layer(
     for i, array in enumerate(arrays):
         if array is not None and slots[i].kind == "float" and not is_float(array.dtype):
             arrays[i] = array.astype(np.float64)
-    latest, began = [first], time.monotonic()
+    latest = [first]
 
     def forward(*values: Array) -> tuple[Array, ...]:
-        if seconds is not None and time.monotonic() > began + seconds:
-            raise OutOfTime
         latest[0] = layer.forward(*values, backend=backend)
         return latest[0].outputs
 
@@ -107,12 +109,13 @@ def check_layer(
         return latest[0].backward(*upstream)  # the checker always runs forward just before
 
     passes = Passes(forward, backward, arrays, [slot.label for slot in slots])
+    clock = Clock(seconds, silent=seconds is not None)
     asked = first.requested_backend
     fell_back = {first.backend, first.backward_backend} != {asked}
     # The filters belong to all threads, so they are touched only when a warning is sure to come.
     quiet = warnings.catch_warnings(action="ignore", category=FallbackWarning)
     with quiet if fell_back and asked == "cupy" else nullcontext():  # the report has a note instead
-        report = _check(passes, NUMPY, Request(seed, grad_outputs, max_elements, quick))
+        report = check(passes, Request(seed, clock, _upstream(grad_outputs), max_elements, quick))
     # A layer gives None only for what has no gradient, such as running statistics.
     notes = [note for note in report.noted if note.topic is not Topic.NO_GRADIENT]
     if fell_back:
@@ -120,32 +123,47 @@ def check_layer(
     return replace(report, noted=tuple(notes))
 
 
-def check_torch(function: Any, inputs: Sequence[Any], seed: int = 0) -> Report:
+def check_torch(
+    function: Any,
+    inputs: Sequence[Any],
+    seed: int = 0,
+    order: int = 1,
+    forward_mode: bool = False,
+    allow: Collection[str] = (),
+    seconds: float | None = None,
+) -> Report:
     """Check a `torch.autograd.Function` class, a module or any function of tensors, by autograd.
 
     If some inputs have `requires_grad`, only those are checked. So are a module's parameters.
+    `order=2` also checks the gradient of backward, and `forward_mode` the jvp. `allow` names
+    causes that are meant, such as "overwrites": they become notes.
     """
-    from refimpl.frameworks.pytorch import PyTorch
+    from refimpl.frameworks.pytorch_program import TorchProgram
 
-    passes = PyTorch().passes(function, _as_list(inputs))
-    return _check(passes, framework_of(passes.inputs, PyTorch()), Request(seed))
-
-
-def check_jax(function: Function, inputs: Sequence[Any], seed: int = 0) -> Report:
-    """Check a `jax.custom_vjp` function, or any function of pytrees, by `jax.vjp`."""
-    from refimpl.frameworks.jax import Jax
-
-    with Jax().with_float64():
-        return _check(Jax().passes(function, _as_list(inputs)), Jax(), Request(seed))
+    request = Request(seed, Clock(seconds), order=order, forward_mode=forward_mode, allow=allow)
+    return check_program(TorchProgram(function, _as_list(inputs)), request)
 
 
-def _check(passes: Passes, framework: Framework, request: Request) -> Report:
-    """The checker sees only NumPy."""
-    forward, backward = (on_numpy(each, framework) for each in (passes.forward, passes.backward))
-    arrays = list(map(_read, to_numpy(passes.inputs), passes.names))
-    if request.grad_outputs is not None:
-        request = request._replace(grad_outputs=to_numpy(_as_list(request.grad_outputs)))
-    return check(Passes(forward, backward, arrays, passes.names), request)
+def check_jax(
+    function: Function,
+    inputs: Sequence[Any],
+    seed: int = 0,
+    order: int = 1,
+    forward_mode: bool = False,
+    seconds: float | None = None,
+) -> Report:
+    """Check a `jax.custom_vjp` function, or any function of pytrees, by `jax.vjp`.
+
+    `order=2` also checks the gradient of backward, and `forward_mode` the jvp.
+    """
+    from refimpl.frameworks.jax_program import JaxProgram
+
+    request = Request(seed, Clock(seconds), order=order, forward_mode=forward_mode)
+    return check_program(JaxProgram(function, _as_list(inputs)), request)
+
+
+def _upstream(grad_outputs: Any) -> Any:
+    return None if grad_outputs is None else to_numpy(_as_list(grad_outputs))
 
 
 def _as_list(inputs: Any) -> list[Any]:
@@ -155,9 +173,3 @@ def _as_list(inputs: Any) -> list[Any]:
     if isinstance(inputs, list | tuple):
         return list(inputs)
     raise InputError(f"inputs must be a list or tuple of arrays, but is {type(inputs).__name__}.")
-
-
-def _read(value: Any, name: str) -> Any:
-    """Real numbers become arrays. Anything else, such as an axis or a tuple, passes untouched."""
-    real = isinstance(value, np.ndarray | np.floating | float | list)
-    return as_real(value, name) if real else value

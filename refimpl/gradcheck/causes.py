@@ -47,11 +47,31 @@ def diagnose(survey: Survey, k: int) -> Diagnosis:
         or values.only_zeros(m)
         or values.upstream_fault(m)
         or values.scaled(m)
+        or _symmetric(m)
         or order.rearranged(m)
         or _not_accumulated(m)
         or regions.localized(m)
         or _other_input(m)
         or Diagnosis()
+    )
+
+
+def _symmetric(m: SurveyMismatch) -> Diagnosis | None:
+    """Is it right as long as a symmetric matrix stays symmetric, as Cholesky's gradient is?"""
+    if m.x.ndim < 2 or m.shape[-1] != m.shape[-2] or not np.allclose(m.x, m.x.swapaxes(-1, -2)):
+        return None
+    survey, cells = m.survey, np.arange(m.part.start, m.part.stop).reshape(m.shape)
+    own, mirror = cells.ravel()[m.measured], cells.swapaxes(-1, -2).ravel()[m.measured]
+    survey.measure(mirror)
+    excess, allowed = (survey.claims - survey.numeric)[JUDGED], (survey.bars + survey.slack)[JUDGED]
+    if not (
+        np.abs(excess[:, own] + excess[:, mirror]) <= allowed[:, own] + allowed[:, mirror]
+    ).all():
+        return None
+    return Diagnosis(
+        "",
+        "It is right for symmetric changes, which move [i, j] and [j, i] together. If the matrix "
+        "is always symmetric, that is enough: check the function of (x + xᵀ) / 2.",
     )
 
 

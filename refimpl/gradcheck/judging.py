@@ -6,12 +6,17 @@ import numpy as np
 
 from . import verdicts
 from .kinks import Neighbourhood
+from .precision import bits_seen
 from .report import GradientReport
 from .survey import JUDGED, Survey
 
 _RECHECKED = 24  # of the elements on a kink, at each point nearby
 _NEAR_AN_EDGE = (
     "it lies on a kink so near the end of forward's domain that its sides cannot be checked"
+)
+_STAIRCASE = (
+    "forward is a staircase, and backward gives only zeros. That is right if the steps are meant, "
+    "as in round, and wrong if they are only rounding"
 )
 
 
@@ -29,11 +34,19 @@ def judge(survey: Survey) -> list[GradientReport]:
     for k in doubted:
         part = parts[k]
         plainly = (wrong & (broken | ~around.rough))[part].any()
-        if plainly or (survey.failed(k) and not around.rough[part].any()):
+        if _may_be_a_staircase(survey):
+            reports[k] = verdicts.undecided(survey, k, _STAIRCASE)
+        elif plainly or (survey.failed(k) and not around.rough[part].any()):
             reports[k] = verdicts.failure(survey, k)
     if remaining := [k for k in doubted if k not in reports]:
         reports |= _judge_kinks(around, remaining)
     return [reports[k] for k in sorted(reports)]
+
+
+def _may_be_a_staircase(survey: Survey) -> bool:
+    """Whether forward has coarse steps that its outputs' digits do not explain, and no slope."""
+    stepped = survey.setting.forward_bits < min(bits_seen(survey.subject.outputs), 22)
+    return stepped and not survey.claims.any()
 
 
 def _judge_kinks(around: Neighbourhood, inputs: list[int]) -> dict[int, GradientReport]:

@@ -27,6 +27,41 @@ def bits_of(values: Sequence[object]) -> int:
     return min((bits for bits, name in FORMATS.items() if name in names), default=52)
 
 
+def bits_seen(results: Sequence[Array | None]) -> int:
+    """The bits of the coarsest of these results, by its dtype or by the numbers that it holds."""
+    real = [np.real(each) for each in results if each is not None]
+    return min([bits_of(real), *(_bits_written(each.astype(float)) for each in real)])
+
+
+def largest(values: Array) -> float:
+    return float(np.abs(values[np.isfinite(values)]).max(initial=0))
+
+
+def gaps_between(a: Array, b: Array) -> Array:
+    """0 where both are NaN or the same infinity, and infinite where just one is not finite."""
+    if a.shape != b.shape:
+        return np.array([np.inf])
+    gaps = np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf)
+    return np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, gaps)
+
+
+def strays(first: Sequence[Array], second: Sequence[Array], bits: int) -> list[bool]:
+    """For each result of two equal calls: whether it differs by more than the order of its sums.
+
+    The limit follows from the precision alone. Noise that was measured would excuse itself.
+    """
+    terms = 2 * np.sqrt(sum(each.size for each in first))
+    share = 2.0 ** -min(bits, 23) * (32 if bits <= 10 else max(8 if bits > 23 else 128, terms))
+    share = min(share, 0.15)
+    # Where terms cancel exactly, all that is left is their rounding.
+    nothing = min(max([share * largest(each) for each in first] + [64 * 2.0**-bits]), 0.02)
+    found = []
+    for a, b in zip(first, second, strict=True):
+        size, gap = max(largest(a), largest(b)), gaps_between(a, b).max(initial=0)
+        found.append(bool(gap > share * size and (size > nothing or gap == np.inf)))
+    return found
+
+
 def typical(values: Array) -> float:
     """The median size of the values that are finite and not zero, or 0 if there are none."""
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])

@@ -1,6 +1,6 @@
 """The steps of a check, in order. docs/gradient-checker.md gives the reasons for each."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,19 +8,31 @@ import numpy as np
 
 from refimpl.core import Array
 from refimpl.core.definition.draw import generator
-from refimpl.diagnosis import Note, Topic
+from refimpl.diagnosis import Note, Topic, conduct
 from refimpl.diagnosis.wording import sentence
-from refimpl.frameworks.base import Passes
 
+from .clock import Clock, OutOfTime
 from .judging import judge
-from .precision import Meter, Point, bits_of, describe, typical
+from .passes import Passes
+from .precision import (
+    Meter,
+    Point,
+    bits_of,
+    bits_seen,
+    describe,
+    gaps_between,
+    largest,
+    strays,
+    typical,
+)
 from .report import GradientReport, Report
 from .retests import retest
-from .subject import Misshapen, OutOfTime, Subject
-from .survey import Setting, Survey
+from .subject import Misshapen, Subject
+from .survey import SAMPLES, Setting, Survey
 
-_ALWAYS = 64  # an input this small is always checked element by element
-_WORK = 4e6  # and so is any for which elements × (all inputs + all outputs) is below this
+_SMALL = 64  # an input this small may be measured element by element
+_WORK = 4e6  # and so may any for which elements × (all inputs + all outputs) is below this
+_LEAST_CALLS = 4000  # of the budget for doing that to several
 _QUICK_SAMPLES = 3  # among all elements, and as many among those whose gradient is not 0
 
 
@@ -28,38 +40,88 @@ class Request(NamedTuple):
     """What a caller may ask of a check, beside the functions and their inputs."""
 
     seed: int
+    clock: Clock
     grad_outputs: Sequence[Array] | None = None
     max_elements: int | None = None
     quick: bool = False
+    order: int = 1
+    forward_mode: bool = False
+    allow: Collection[str] = ()
+
+
+OUT_OF_TIME = Report((), obstacle="the check ran out of time. Try smaller inputs")
 
 
 @np.errstate(all="ignore")
 def check(passes: Passes, request: Request) -> Report:
-    rng = generator(request.seed)
+    rng, passes = generator(request.seed), request.clock.timed(passes)
     try:
-        subject = _promoted(passes)
-        if obstacle := _obstacle(subject):
-            return Report((), obstacle=obstacle)
-        if request.quick and (passed := _quickly(_setting(subject, request, rng))):
-            return passed.with_note(Topic.QUICK.note())
-        if erratic := _erratic(subject, rng):
-            return Report(erratic)
-        setting = _with_real_precisions(_setting(subject, request, rng))
-        survey = _survey(setting, request.max_elements)
-        if coarser := _backward_rounding(survey):
-            survey.setting = replace(setting, backward_bits=coarser)
-            survey.slack = survey.slack_at(coarser)
-            for k in survey.directions:
-                survey.examine(k, survey.sample(subject.parts[k]))
-        return _report(survey)
+        return _check(_promoted(passes), request, rng)
     except OutOfTime:
-        return Report((), obstacle="the check ran out of time. Try smaller inputs")
+        return OUT_OF_TIME
     except Misshapen as error:
         misfits = (
             GradientReport(i, passes.names[i], "fail", "it does not fit", "shape", sentence(text))
             for i, text in error.faults.items()
         )
         return Report(tuple(misfits))
+
+
+def _check(subject: Subject, request: Request, rng: np.random.Generator) -> Report:
+    request.clock.doing = "finding the real precision"
+    if obstacle := _obstacle(subject):
+        return Report((), obstacle=obstacle)
+    if request.quick and (passed := _quickly(_setting(subject, request, rng))):
+        return passed.with_note(Topic.QUICK.note())
+    g = rng.uniform(0.5, 2, subject.y.size)
+    repeats = [subject.backward(g, subject.x) for _ in range(3)]
+    setting = _with_real_precisions(_setting(subject, request, rng))
+    if "not-repeatable" not in request.allow and (erratic := _erratic(setting, repeats)):
+        return Report(erratic)
+    # A kernel may take a cruder path for a dtype that it was not written for.
+    bits = min(setting.forward_bits, setting.backward_bits)
+    if bits < bits_of(subject.passes.inputs) and (native := _native(subject)):
+        finer = _with_real_precisions(_setting(native, request, rng))
+        if min(finer.forward_bits, finer.backward_bits) > bits:
+            return _check(native, request, rng)
+
+    survey = _survey(setting, request)
+    if coarser := _backward_rounding(survey):
+        survey.setting = replace(setting, backward_bits=coarser)
+        survey.slack = survey.slack_at(coarser)
+        for k in survey.directions:
+            survey.examine(k, survey.sample(subject.parts[k]))
+    request.clock.doing = "judging kinks, and naming causes"
+    report = _report(survey)
+    if report.verdict == "inconclusive" and setting.forward_bits < bits_seen(subject.outputs):
+        return _at_its_word(subject, request, rng) or report
+    # In its own dtype it may be another function altogether, as when it draws random numbers.
+    retested = any(each.finding and each.finding.when for each in report.gradients)
+    if retested and (native := _native(subject)) and _is_another_function(native, subject):
+        return _check(native, request, rng) or report
+    return report
+
+
+def _at_its_word(subject: Subject, request: Request, rng: np.random.Generator) -> Report | None:
+    """A real jump nearby may have been taken for rounding. Then small steps confirm backward."""
+    survey = _survey(_setting(subject, request, rng), request)
+    # Zeros may agree only because the steps are lost in rounding.
+    live = all(survey.claims[0, part].any() for part in subject.parts)
+    return (
+        _report(survey) if live and not any(map(survey.failed, range(len(subject.parts)))) else None
+    )
+
+
+def _native(subject: Subject) -> Subject | None:
+    """The same in the caller's own dtypes, if those are others."""
+    if subject.native or bits_of(subject.passes.inputs) == 52:
+        return None
+    native = Subject(subject.passes, native=True)
+    return native if native.checked == subject.checked and not _obstacle(native) else None
+
+
+def _is_another_function(native: Subject, promoted: Subject) -> bool:
+    return bool(gaps_between(native.y, promoted.y).max(initial=0) > largest(promoted.y) / 100)
 
 
 def _quickly(setting: Setting) -> Report | None:
@@ -93,24 +155,24 @@ def _obstacle(subject: Subject) -> str:
     """Why no check can mean anything, if that is so."""
     if not subject.checked:
         return "nothing was checked: no input has both real values and a gradient from backward"
-    if not all(np.array_equal(subject.forward(subject.x), subject.y, equal_nan=True) for _ in "ab"):
+    outputs = [subject.outputs_of(y) for y in (subject.y, *map(subject.forward, [subject.x] * 2))]
+    if any(any(strays(outputs[0], again, bits_seen(subject.outputs))) for again in outputs[1:]):
         return "forward gave different results for the same inputs. Fix its seed, mask or state"
     if subject.y.size and not np.isfinite(subject.y).any():
         return "forward gave no finite output"
     return ""
 
 
-def _erratic(subject: Subject, rng: np.random.Generator) -> tuple[GradientReport, ...]:
+def _erratic(setting: Setting, repeats: list[Array]) -> tuple[GradientReport, ...]:
     """The gradients that change, by far more than rounding, between equal calls of backward."""
-    g = rng.uniform(0.5, 2, subject.y.size)
-    claims = np.stack([subject.backward(g, subject.x) for _ in range(3)])
-    reason = "equal calls of backward give different results, though forward repeats"
-    evidence = "Look for a buffer that is not cleared, or a mask that is drawn again."
+    subject = setting.subject
+    first, *others = ([each[part] for part in subject.parts] for each in repeats)
+    bits = min(setting.forward_bits, bits_seen(first))
+    differ = np.any([strays(first, again, bits) for again in others], axis=0)
+    reason, diagnosis = conduct.ERRATIC
     return tuple(
-        GradientReport(i, name, "fail", reason, evidence=evidence)
-        for i, name, part in zip(subject.checked, subject.names, subject.parts, strict=True)
-        if np.ptp(claims[:, part], axis=0).max(initial=0)
-        > np.abs(claims[:, part]).max(initial=0.02) / 20
+        GradientReport(subject.checked[k], subject.names[k], "fail", reason, *diagnosis)
+        for k in np.flatnonzero(differ)
     )
 
 
@@ -143,13 +205,34 @@ def _with_real_precisions(setting: Setting) -> Setting:
     return replace(setting, forward_bits=bits, backward_bits=backward.find_bits(g, bits))
 
 
-def _survey(setting: Setting, max_elements: int | None) -> Survey:
-    subject = setting.subject
-    if max_elements is None:
-        max_elements = max(_ALWAYS, int(_WORK / max(subject.x.size + subject.y.size, 1)))
+def _survey(setting: Setting, request: Request) -> Survey:
+    """The inputs share one budget of calls. The smallest are measured in full while it lasts."""
+    subject, clock = setting.subject, request.clock
     survey = Survey(setting, subject.x)
-    for k, part in enumerate(subject.parts):
-        survey.examine(k, survey.sample(part) if part.stop - part.start > max_elements else None)
+    sizes = [part.stop - part.start for part in subject.parts]
+    most = max(_SMALL, _WORK / max(subject.x.size + subject.y.size, 1))
+    # The calls that an element takes: two at best, and otherwise a ladder. Then we know better.
+    cost, began, measured = 3.0 if setting.forward_bits == 52 else 30.0, clock.calls, 0
+    sampled = []
+    for k in np.argsort(sizes, kind="stable").tolist():
+        size, spent = sizes[k], clock.calls - began
+        if request.max_elements is not None:
+            whole = size <= request.max_elements
+        else:
+            in_budget = not measured or spent + size * cost <= max(4 * most, _LEAST_CALLS)
+            whole = size <= 4 or (size <= most and in_budget and size * cost < clock.calls_left / 3)
+        if not whole:
+            sampled.append(k)
+        elif size:
+            clock.doing = f"measuring every element of {subject.names[k]}"
+            survey.examine(k, None)
+            measured += size
+            cost = (clock.calls - began) / measured
+    elements = min(10 * SAMPLES, clock.calls_left / 4 / max(cost, 1))
+    for done, k in enumerate(sorted(sampled)):
+        clock.doing = f"sampling {subject.names[k]}, large input {done + 1} of {len(sampled)}"
+        count = int(np.clip(elements / len(sampled), 1, SAMPLES))
+        survey.examine(k, survey.sample(subject.parts[k], count))
     return survey
 
 

@@ -52,10 +52,11 @@ class GradientReport:
     worst: Element | None = None
     maps: Maps | None = field(default=None, repr=False)
     finding: Finding | None = field(default=None, repr=False)  # a failure's reason, as data
+    of: str = "gradient of"  # or "second derivative by", or "jvp along"
 
     @property
     def headline(self) -> str:
-        return f"gradient of {self.name}: {self.reason}"
+        return f"{self.of} {self.name}: {self.reason}"
 
     def lines(self) -> list[str]:
         lines = [self.headline]
@@ -95,7 +96,7 @@ class Report:
     @property
     def wrong(self) -> tuple[int, ...]:
         """The indices of the inputs whose gradient is wrong."""
-        return tuple(each.index for each in self.gradients if each.verdict == "fail")
+        return tuple(sorted({each.index for each in self.gradients if each.verdict == "fail"}))
 
     @property
     def cause(self) -> str:
@@ -164,7 +165,7 @@ class Report:
 
 
 def _gradient_dict(report: GradientReport) -> dict[str, Any]:
-    names = ("index", "name", "verdict", "reason", "cause", "evidence", "sampled")
+    names = ("index", "of", "name", "verdict", "reason", "cause", "evidence", "sampled")
     fields = {name: getattr(report, name) for name in names}
     if not report.worst:
         return fields | {"worst": None}

@@ -63,6 +63,7 @@ def _in_own_dtype(survey: Survey) -> Iterator[_Retest]:
 
     # Beside the largest gradient, and beside 1: in 1 - y², all that is left may be rounding.
     allowed = np.full(claims.shape, 2.0**-14 * np.abs(g).max(initial=0))
+    allowed += survey.slack[0]  # what was trusted has rounding of its own
     for part in native.parts:
         allowed[part] += 2.0**-9 * np.abs(trusted[part]).max(initial=0)
     wrong = fits & (np.abs(claims - trusted) > allowed)

@@ -14,7 +14,8 @@ import numpy as np
 from refimpl.core import Array, DefinitionError, InputError, Shape
 from refimpl.core.arrays import FLOAT64, as_real, is_float
 from refimpl.core.errors import GradientShapeError
-from refimpl.frameworks.base import Passes
+
+from .passes import Passes
 
 
 class Misshapen(Exception):
@@ -22,10 +23,6 @@ class Misshapen(Exception):
 
     def __init__(self, faults: dict[int, str]) -> None:
         self.faults = faults
-
-
-class OutOfTime(BaseException):
-    """Not an Exception, so that it is never taken for a failure of the functions under test."""
 
 
 class Subject:
@@ -118,7 +115,8 @@ class Subject:
         self.y = _flatten([self.outputs[k] for k in self._real])
 
     def _gradients(self, g: Array, x: Array | None) -> list[Any]:
-        self.passes.forward(*self._arguments(x))  # backward may rely on what the last forward kept
+        if not self.passes.runs_forward:
+            self.passes.forward(*self._arguments(x))  # backward may rely on what that keeps
         upstream = [np.zeros(output.shape) for output in self.outputs]
         for k, part in zip(self._real, self.outputs_of(g), strict=True):
             narrow = self.native and is_float(self.outputs[k].dtype)

@@ -16,7 +16,7 @@ JUDGED = slice(0, 3)
 POSITIVE = 3
 
 RELATIVE = 1e-7  # a constant typed with eight digits is not a bug
-_SAMPLES = 12
+SAMPLES = 12
 MOST_LOCATED = 12
 
 
@@ -109,16 +109,16 @@ class Survey:
             self.measure(np.arange(part.start, part.stop))
             return
         broken = part.start + np.flatnonzero(~np.isfinite(self.claims[:, part]).all(axis=0))
-        self.measure(np.concatenate([elements, broken[:_SAMPLES]]))
+        self.measure(np.concatenate([elements, broken[:SAMPLES]]))
         self.directions[k] = []
         # Steps in proportion stay inside the domain, and equal ones do not slight small elements.
         for scale in (self.point.common, self.point.own):
             direction = self._direction(part, True, scale)
             self.directions[k].append(self._check_along(direction))
             if self.directions[k][-1].wrong and not self.setting.quick:
-                if self.wrong()[part].sum() < _SAMPLES / 2:
+                if self.wrong()[part].sum() < SAMPLES / 2:
                     self._locate(direction)
-                self.measure(self.sample(part, 2 * _SAMPLES))  # evidence for the diagnosis
+                self.measure(self.sample(part, 2 * SAMPLES))  # evidence for the diagnosis
                 break
 
     def examine_ties(self, k: int) -> None:
@@ -129,7 +129,7 @@ class Survey:
         direction[part] = direction[part][first][group]
         self.directions[k].append(self._check_along(direction))
 
-    def sample(self, part: slice, count: int = _SAMPLES) -> Array:
+    def sample(self, part: slice, count: int = SAMPLES) -> Array:
         """Some random elements of one input, with its first and last."""
         size = part.stop - part.start
         chosen = self.setting.rng.choice(size, min(count, size), replace=False)

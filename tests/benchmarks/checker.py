@@ -121,7 +121,7 @@ def convolution():
         f"  one element 1% wrong: {locating:.2f} s (1/{theirs / locating:.0f}), "
         f"{failed.cause} at {worst}"
     )
-    return passed and max(ours, locating) < theirs / 30 and memory < 200 and worst == (2, 3, 7, 9)
+    return passed and max(ours, locating) < theirs / 50 and memory < 200 and worst == (2, 3, 7, 9)
 
 
 def memory():

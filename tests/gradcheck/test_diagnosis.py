@@ -106,7 +106,7 @@ def test_a_buffer_that_is_never_cleared():
     report = check_gradients(
         np.tanh, lambda g, x: np.add(total, tanh_backward(g, x), out=total), [normal(3)]
     )
-    assert (report.verdict, report.cause) == ("fail", "")
+    assert (report.verdict, report.cause) == ("fail", "not-repeatable")
     assert "not cleared" in str(report)
 
 

@@ -92,3 +92,19 @@ def test_one_element_of_a_large_float32_kernel_with_a_noisy_tail_is_located():
     forward = kernel(lambda x: x * gate(x), np.float32)
     report = check_gradients(forward, kernel(backward, np.float32), [normal(96, 128)])
     assert (report.cause, report.gradients[0].worst.index) == ("sparse", (40, 7))
+
+
+def test_the_zero_slope_of_a_staircase_is_no_failure():
+    x = np.random.default_rng(0).uniform(-9, 9, 20)
+    report = check_gradients(lambda x: x.round(3), lambda g, x: 0 * g, [x])
+    assert (report.verdict, "staircase" in report.reason) == ("inconclusive", True)
+    half = check_gradients(lambda x: x.astype("f2"), lambda g, x: 0 * g, [x])
+    assert half.verdict == "fail"
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_jump_nearby_is_not_taken_for_rounding(seed):
+    x = np.random.default_rng(seed).uniform(-9, 9, 20)
+    assert check_gradients(
+        lambda x: np.frexp(x)[0], lambda g, x: np.ldexp(g, -np.frexp(x)[1]), [x], seed
+    )

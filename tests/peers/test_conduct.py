@@ -1,0 +1,320 @@
+"""Faults of memory, of higher derivatives and of complex numbers, and right code that is odd."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+import refimpl
+from refimpl import check_jax, check_torch
+from refimpl.gradcheck import clock
+from tests.support import kernels_in_torch as K
+
+F = nn.functional
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.mark.parametrize("name", K.KERNELS)
+def test_each_fault_is_caught_with_its_cause_and_its_twin_passes(name):
+    make, cause, options = K.KERNELS[name]
+    for seed in range(20):
+        torch.manual_seed(seed)
+        wrong, right = (check_torch(*make(faulty), seed, **options) for faulty in (True, False))
+        assert wrong.wrong == (int(name == "passed with a view"),), (seed, wrong)
+        assert cause in (None, wrong.cause), (seed, wrong)
+        assert right.verdict == "pass", (seed, right)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("name", [name for name, (*_, options) in K.KERNELS.items() if not options])
+def test_they_are_caught_in_other_dtypes_too(name, dtype):
+    make, cause, _ = K.KERNELS[name]
+
+    def checked(faulty):
+        function, inputs = make(faulty)
+        cast = {id(x): recast(x) if x.is_floating_point() else x for x in inputs}
+        return check_torch(function, [cast[id(x)] for x in inputs])
+
+    def recast(x):
+        whole = memories.setdefault(
+            x.data_ptr(), torch.tensor([]).set_(x.untyped_storage()).to(dtype)
+        )
+        return whole.as_strided(x.shape, x.stride(), x.storage_offset())
+
+    memories = {}
+    assert checked(False).verdict == "pass"
+    memories.clear()
+    report = checked(True)
+    assert report.verdict == "fail"
+    assert cause in (None, report.cause), report
+
+
+def test_a_cause_that_is_allowed_becomes_a_note_and_excuses_nothing_else():
+    kernel, inputs = K.uses_up_what_it_saved(True)
+    assert check_torch(kernel, inputs, allow=["overwrites"]).cause == "not-repeatable"
+    report = check_torch(kernel, inputs, allow=("overwrites", "not-repeatable"))
+    assert report.verdict == "pass"
+    assert "allowed (overwrites): backward writes over a tensor that forward saved" in str(report)
+    negated = K.saving(lambda x: 3 * x, lambda dy, x: dy.data.mul_(-3))
+    assert check_torch(negated, inputs, allow="overwrites").cause == "sign"
+    with pytest.raises(refimpl.RefimplError, match="Did you mean overwrites"):
+        check_torch(kernel, inputs, allow=["overwrite"])
+
+
+def test_a_layout_that_is_loudly_refused_gets_a_note():
+    def gradient(dy, x):
+        assert dy.is_contiguous(), "dy must be dense"
+        assert x.is_contiguous(), "x must be dense"
+        return dy * x.cos()
+
+    for x in (torch.randn(3, 8)[:, :4], torch.randn(3, 4).T):
+        report = check_torch(K.saving(torch.sin, gradient), [x])
+        assert report.verdict == "pass"
+        assert "x must be dense" in str(report)
+        assert "dy must be dense" in str(report)
+
+
+def test_the_callers_tensors_are_left_alone():
+    kernel, (x,) = K.uses_up_its_input(True)
+    assert not check_torch(kernel, [x])
+    assert (x.tolist(), x.requires_grad) == ([1], False)
+
+
+def spd(n):
+    a = torch.randn(n, n, dtype=torch.float64)
+    return a @ a.T + n * torch.eye(n)
+
+
+def with_a_constant_output():
+    def forward(ctx, x):
+        ctx.mark_non_differentiable(mean := x.mean())
+        return 2 * x, mean
+
+    return K.function(forward, lambda ctx, dy, _: 2 * dy)
+
+
+def slope_inside(x):
+    return torch.autograd.grad(x.sin().sum(), x, create_graph=True)[0]
+
+
+class Checkpointed(nn.Linear):
+    def forward(self, x):
+        return checkpoint(
+            lambda x: F.linear(x, self.weight, self.bias).tanh(), x, use_reentrant=False
+        )
+
+
+def tied():
+    model = nn.Sequential(nn.Linear(3, 3), nn.Tanh(), nn.Linear(3, 3))
+    model[2].weight = model[0].weight
+    return model
+
+
+RIGHT = {
+    "a detached output": lambda: (lambda x: ((x**2).sum(), x.detach().mean()), [K.randn(4)]),
+    "mark_non_differentiable": lambda: (with_a_constant_output(), [K.randn(4)]),
+    "native_layer_norm": lambda: (torch.native_layer_norm, [K.randn(2, 4), [4], None, None, 1e-5]),
+    "autograd.grad inside": lambda: (slope_inside, [torch.randn(4)]),
+    "scripted": lambda: (
+        torch.jit.script(nn.Sequential(nn.Linear(3, 2), nn.Tanh())),
+        [K.randn(2, 3)],
+    ),
+    "dropout": lambda: (nn.Sequential(nn.Linear(3, 8), nn.Dropout(0.5)), [K.randn(2, 3)]),
+    "noise of its own dtype": lambda: (lambda x: x * torch.randn_like(x), [K.randn(5)]),
+    "checkpointed": lambda: (Checkpointed(3, 2), [K.randn(2, 3)]),
+    "tied weights": lambda: (tied(), [K.randn(2, 3)]),
+    "running statistics": lambda: (nn.BatchNorm1d(3), [K.randn(4, 3)]),
+    "in place": lambda: (torch.relu_, [torch.randn(3, 8)[:, ::2]]),
+    "in place on a broadcast": lambda: (torch.Tensor.exp_, [torch.randn(3).expand(2, 3)]),
+    "ties in a broadcast": lambda: (lambda x: x.max(0).values, [torch.randn(3).expand(4, 3)]),
+    "self-attention": lambda: (nn.MultiheadAttention(4, 2), [x := K.randn(3, 1, 4), x, x]),
+    "views of one": lambda: (
+        F.scaled_dot_product_attention,
+        list(torch.randn(1, 3, 6).chunk(3, -1)),
+    ),
+    "cancelling": lambda: (lambda x: x.softmax(1).sum(1), [K.randn(3, 4).double()]),
+    "out=": lambda: (
+        K.saving(lambda x: torch.mul(x, 2, out=x.new_empty(1)[:0]), lambda dy, x: 2 * dy),
+        [K.randn(3)],
+    ),
+    "complex": lambda: (
+        lambda z, x: torch.fft.fft(z * x).conj(),
+        [torch.randn(4) * 1j + 1, torch.randn(4)],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", RIGHT)
+def test_right_code_passes_and_leaves_the_generator_as_it_was(name):
+    function, inputs = RIGHT[name]()
+    state = torch.get_rng_state()
+    report = check_torch(function, inputs)
+    assert report.verdict == "pass", report
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_a_pass_says_what_it_left_out():
+    assert "no gradient: output 1" in str(check_torch(*RIGHT["a detached output"]()))
+    note = "not checked: this function's jvp (forward_mode=True)"
+    assert note in check_torch(*K.sine_with_jvp(True)).notes
+    assert note not in check_torch(*K.sine_with_jvp(False), forward_mode=True).notes
+    assert note not in check_torch(*K.cube(False)).notes
+
+
+def test_a_path_that_is_cut_is_named():
+    report = check_torch(lambda x, w: x * w.detach(), [K.randn(3), K.randn(3)])
+    assert (report.wrong, report.cause) == ((1,), "detached")
+    assert check_torch(lambda x: x.detach() * 2, [K.randn(3)]).cause == "detached"
+
+
+def test_a_wrong_mask_is_still_caught_when_the_generator_is_replayed():
+    redraws = K.saving(lambda x: F.dropout(x, 0.5), lambda dy, x: F.dropout(dy, 0.5))
+    assert check_torch(redraws, [K.randn(16)]).verdict == "fail"
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "pass"), (1.01, "fail")])
+def test_float32_is_judged_as_such_if_other_dtypes_get_a_cruder_path(factor, verdict):
+    def cast(x):
+        return x if x.dtype == torch.float32 else x.bfloat16()
+
+    kernel = K.saving(
+        lambda x: cast(x).tanh().to(x.dtype),
+        lambda dy, x: (factor * cast(dy) * (1 - cast(x).tanh() ** 2)).to(x.dtype),
+    )
+    for seed in range(20):
+        torch.manual_seed(seed)
+        report = check_torch(kernel, [K.randn(3, 4)], seed)
+        assert (report.verdict, report.forward_precision) == (verdict, "float32"), report
+
+
+@pytest.mark.parametrize("n", [3, 9])
+def test_cholesky_is_said_to_be_right_for_symmetric_changes(n):
+    assert "right for symmetric changes" in str(check_torch(torch.linalg.cholesky, [spd(n)]))
+    assert check_torch(lambda x: torch.linalg.cholesky((x + x.T) / 2), [spd(n)])
+    assert "symmetric" not in str(check_torch(K.saving(torch.sin, lambda dy, x: dy), [spd(n)]))
+
+
+def test_float8_is_refused_in_words():
+    for check, x in (
+        (check_torch, torch.ones(2).to(torch.float8_e4m3fn)),
+        (check_jax, jnp.ones(2, jnp.float8_e5m2)),
+    ):
+        with pytest.raises(refimpl.InputError, match=r"^x has the dtype .*float8.*too coarse"):
+            check(lambda x: x, [x])
+    with pytest.raises(refimpl.InputError, match=r"output 0 has the dtype torch\.float8"):
+        check_torch(lambda x: x.to(torch.float8_e5m2), [K.randn(2)])
+
+
+@pytest.mark.parametrize("name", ["tied weights", "dropout", "complex", "running statistics"])
+def test_right_code_passes_at_second_order_and_in_forward_mode(name):
+    report = check_torch(*RIGHT[name](), order=2, forward_mode=True)
+    assert report.verdict == "pass", report
+    assert {each.of for each in report.gradients} == {
+        "gradient of",
+        "second derivative by",
+        "jvp along",
+    }
+
+
+def test_what_a_function_cannot_do_is_not_passed():
+    once = K.function(
+        lambda ctx, x: 2 * x, torch.autograd.function.once_differentiable(lambda ctx, dy: 2 * dy)
+    )
+    for options, words in (({"order": 2}, "once_differentiable"), ({"forward_mode": True}, "jvp")):
+        report = check_torch(once, [K.randn(3)], **options)
+        assert report.verdict == "inconclusive"
+        assert words in report.reason.partition("raised")[2]
+    with pytest.raises(refimpl.InputError, match="order must be 1 or 2"):
+        check_torch(once, [K.randn(3)], order=3)
+
+
+def test_many_inputs_share_one_budget():
+    model, calls = nn.Sequential(*(nn.Linear(24, 24) for _ in range(12))), []
+    model.register_forward_hook(lambda *_: calls.append(None))
+    report = check_torch(model, [torch.randn(8, 24)])
+    assert (report.verdict, report.sampled) == ("pass", True), report
+    assert len(calls) < 12 * 600  # fewer than it has weights, and each in full would take two
+
+
+def test_a_long_check_tells_of_its_progress_and_keeps_to_its_time(monkeypatch, capsys):
+    now = iter(range(10**6))
+    monkeypatch.setattr(clock.time, "monotonic", lambda: next(now) / 10)
+    report = check_torch(torch.sin, [K.randn(500)], seconds=15)
+    assert (report.verdict, report.reason) == (
+        "inconclusive",
+        refimpl.gradcheck.procedure.OUT_OF_TIME.obstacle,
+    )
+    assert capsys.readouterr().err.startswith("refimpl: ")
+    report = check_torch(torch.sin, [K.randn(500)], seconds=100)
+    assert (report.verdict, report.sampled) == ("pass", True)
+
+
+# JAX
+
+X = jnp.asarray(np.random.default_rng(0).standard_normal((4, 3)), jnp.float32)
+
+
+def scaled():
+    function = jax.custom_vjp(lambda factor, x: factor * jnp.sin(x), nondiff_argnums=(0,))
+    function.defvjp(lambda c, x: (c * jnp.sin(x), x), lambda c, x, dy: (c * dy * jnp.cos(x),))
+    return function
+
+
+@jax.jit
+def counted(x):
+    def step(count, row):
+        return count + jnp.asarray(1), row * count
+
+    return jax.lax.scan(step, jnp.int32(1), x)[1] + jax.lax.fori_loop(
+        jnp.int32(0), 2, lambda i, c: i, 0
+    )
+
+
+RIGHT_IN_JAX = {
+    "a static float": (jax.jit(lambda x, p: x * p if p > 1 else x, static_argnums=1), [X, 2.0]),
+    "nondiff_argnums": (scaled(), [2.0, X]),
+    "a key": (lambda key, x: x * jax.random.bernoulli(key, 0.5, x.shape), [jax.random.key(0), X]),
+    "noise": (lambda key, x: x * jax.random.normal(key, x.shape), [jax.random.PRNGKey(0), X]),
+    "dynamic_slice": (lambda x, i: jax.lax.dynamic_slice(x, (i, 0), (2, 2)), [X, jnp.int32(1)]),
+    "an int32 carry": (counted, [X]),
+    "stop_gradient": (jax.jit(lambda x: ((x**2).sum(), jax.lax.stop_gradient(x).mean())), [X]),
+    "complex": (lambda z: (jnp.exp(z), abs(z)), [X[0] + 1j * X[1]]),
+}
+
+
+@pytest.mark.parametrize("name", RIGHT_IN_JAX)
+def test_right_jax_code_passes(name):
+    report = check_jax(*RIGHT_IN_JAX[name])
+    assert report.verdict == "pass", report
+
+
+def with_vjp(value, gradient, save=lambda x: x):
+    function = jax.custom_vjp(value)
+    function.defvjp(lambda x: (value(x), save(x)), lambda x, dy: (gradient(dy, x),))
+    return function
+
+
+def test_jax_has_its_own_convention_for_complex_gradients():
+    z = X[0] + 1j * X[1]
+    assert check_jax(with_vjp(jnp.exp, lambda dy, z: dy * jnp.exp(z)), [z], order=2)
+    assert check_jax(with_vjp(jnp.exp, lambda dy, z: dy * jnp.exp(z).conj()), [z]).wrong == (0,)
+
+
+def test_second_derivatives_and_forward_mode_in_jax():
+    frozen = with_vjp(jnp.sin, lambda dy, x: dy * jnp.cos(x), jax.lax.stop_gradient)
+    assert check_jax(frozen, [X])
+    assert check_jax(frozen, [X], order=2).wrong == (0,)
+    assert check_jax(frozen, [X], forward_mode=True).verdict == "inconclusive"  # it has no jvp
+    assert check_jax(lambda x, p: jnp.tanh(x) * p, [X, 1.5], order=2, forward_mode=True)
+
+
+def test_an_upstream_gradient_that_a_vjp_drops_is_no_output_without_a_gradient():
+    drops = with_vjp(lambda x: (2 * x, x.sum()), lambda dy, x: 2 * dy[0])
+    assert check_jax(drops, [X]).verdict == "fail"
