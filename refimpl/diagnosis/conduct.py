@@ -55,6 +55,7 @@ def overwrites(who: str, what: str, name: str) -> Words:
     victim, advice = {
         "input": (name, "The caller's tensor is lost. Write to a new one, or use ctx.mark_dirty."),
         "upstream": ("its upstream gradient", "Other paths may need it too, as in x + f(x)."),
+        "result": ("a result of an earlier call", "Return a new tensor, not one that is kept."),
         "saved": ("a tensor that forward saved", "A second backward will read the wrong values."),
     }[what]
     return f"{who} writes over {victim}, without telling autograd", Diagnosis("overwrites", advice)

@@ -91,6 +91,8 @@ class Topic(Enum):
     CORNER = "checked on a corner of the inputs: {}"
     QUICK = "the case is large, so only a few elements were nudged"
     CONSTANT_OUTPUTS = "not checked, since it has no gradient: {}"
+    UNWATCHED = "not checked, since the function raises when it is watched: {} ({})"
+    CHANGED = "forward changes {}, which needs no gradient"
     UNREAD = "not checked, since it is not a dense array: {}"
     JVP = "not checked: this function's jvp (forward_mode=True)"
     REFUSED = "not checked, since the function refuses it: {} ({})"

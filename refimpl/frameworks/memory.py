@@ -4,8 +4,9 @@ Every array lies inside a larger block, whose other cells hold a known value. A 
 then shows in the result, and a write in the block. Neither can crash the process.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,7 +58,13 @@ class Memory:
 
     outside: float = 0  # what lies around and between the cells of arrays
     unwritten: float = 0  # what a new, empty array holds
+    allocations: bool = True  # whether to watch what the function allocates, too
     blocks: list[Block] = field(default_factory=list)
+    _fills: Iterator[float] = field(default_factory=lambda: (1 - k % 31 / 64 for k in count()))
+
+    def fill(self) -> float:
+        """For the next block. If all were alike, copying one margin to another would not show."""
+        return self.outside * next(self._fills)
 
     def place(self, arrays: Sequence[Any], layouts: Sequence[Layout | None]) -> list[Any]:
         """Each array that has a layout, as a `Placed`. Those that share memory still do."""
@@ -79,7 +86,7 @@ class Memory:
 
     def _block(self, size: int, dtype: DType) -> Block:
         # Whole numbers may be used as indices, and 0 is a safe one.
-        fill = np.array(0 if dtype.kind in "biu" else self.outside).astype(dtype)
+        fill = np.array(0 if dtype.kind in "biu" else self.fill()).astype(dtype)
         length = 2 * MARGIN + 3 * size
         self.blocks.append(Block(np.full(length, fill), np.zeros(length, bool), fill))
         return self.blocks[-1]

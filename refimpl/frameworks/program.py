@@ -25,7 +25,7 @@ class Overwrite(NamedTuple):
     """An array that changed behind autograd's back."""
 
     direction: Literal["forward", "backward"]
-    what: Literal["input", "upstream", "saved"]
+    what: Literal["input", "constant", "upstream", "saved", "result"]
     place: int | None = None  # the input that changed, or whose gradient took the array's place
 
 

@@ -3,7 +3,7 @@
 import copy
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
 import numpy as np
@@ -94,7 +94,8 @@ class TorchProgram(Program):
 
     def backward(self, upstream: Arrays, *inputs: Any) -> Gradients:
         with self._running(inputs) as (leaves, _, outputs):
-            return self._pull_back(leaves, outputs, list(map(_upstream_of, outputs, upstream)))
+            dys = list(map(_upstream_of, outputs, upstream))
+            return tuple(_copies(self._pull_back(leaves, outputs, dys)))
 
     def jvp(self, tangents: Mapping[int, Array], *inputs: Any) -> Arrays:
         with forward_ad.dual_level():
@@ -118,24 +119,25 @@ class TorchProgram(Program):
 
     def watch(self, memory: Memory, inputs: Callable[[], list[Any]], upstream: Lay) -> Seen:
         placed, allocations = inputs(), watching.Allocations(memory)
+        mode = allocations if memory.allocations else nullcontext()
         values = [each.array.copy() if isinstance(each, Placed) else None for each in placed]
-        with self._running(placed, allocations) as (leaves, tensors, outputs):
-            seen = Seen([_HOST.to_numpy(y).copy() for y in outputs], ())
+        with self._running(placed, mode) as (leaves, tensors, outputs):
+            seen = Seen(_copies(outputs), ())
             for i in _changed(tensors, values):
                 seen.changes_inputs, values[i] = True, _HOST.to_numpy(tensors[i]).copy()
                 # An operation that tells autograd gives the tensor a new history.
-                if i in self._wanted and isinstance(
-                    tensors[i].grad_fn, _Intermediate._backward_cls
-                ):
+                if isinstance(tensors[i].grad_fn, _Intermediate._backward_cls):
                     seen.overwrites.append(Overwrite("forward", "input", i))
+                elif i not in self._wanted and i < len(self._leaves):
+                    seen.overwrites.append(Overwrite("forward", "constant", i))
 
             nodes = watching.custom_nodes(outputs)
             self.has_jvp = self.has_jvp or any(map(watching.has_jvp, nodes))
-            saved = watching.Saved(nodes)
-            laid = upstream(seen.outputs)
-            dys, before = list(map(_upstream_of, outputs, laid)), [a.array.copy() for a in laid]
-            seen.gradients = self._pull_back(leaves, outputs, dys, allocations)
-
+            saved, laid = watching.Saved(nodes), upstream(seen.outputs)
+            before = [each.array.copy() for each in laid]
+            dys = list(map(_upstream_of, outputs, laid))
+            gradients = self._pull_back(leaves, outputs, dys, mode)
+            seen.gradients = _copies(gradients)
             for k in _changed(dys, before):
                 taken = (i for i, g in enumerate(seen.gradients) if _holds(dys[k], g))
                 seen.overwrites.append(Overwrite("backward", "upstream", next(taken, None)))
@@ -145,23 +147,33 @@ class TorchProgram(Program):
                 seen.changes_inputs = True
             seen.overwrites += [Overwrite("backward", "saved")] * saved.overwritten()
             seen.spilled = memory.spilled() or allocations.spilled()
-            if memory.outside == memory.unwritten == 0:
-                seen.again = self._again(leaves, outputs, upstream(seen.outputs), allocations)
+            if memory.outside != 0 or memory.unwritten != 0:
+                return seen
+
+            # What is kept outside the context does not outlast a call on other values.
+            latest = _copies(outputs)
+            self._run_on_other_values(upstream, mode)
+            seen.overwrites += [Overwrite("forward", "result")] * bool(_changed(outputs, latest))
+            for i in _changed(gradients, seen.gradients):
+                seen.overwrites.append(Overwrite("backward", "result", i))
+            try:
+                dys = list(map(_upstream_of, outputs, upstream(seen.outputs)))
+                seen.again = _copies(self._pull_back(leaves, outputs, dys, mode))
+            except Exception as error:
+                seen.again = error
         return seen
 
-    def _again(self, leaves: Tensors, outputs: Tensors, laid: Tensors, mode: Any) -> Any:
-        """A second backward, after another forward: what is kept outside the context is stale."""
+    def _run_on_other_values(self, upstream: Lay, mode: Any) -> None:
         others = [
             np.asarray(each * 0.875, each.dtype) if i in self._wanted else each
             for i, each in enumerate(self.inputs)
         ]
         placed = Memory().place(others, dense_layouts(others))
-        with suppress(Exception), self._running(placed, mode):
-            pass
-        try:
-            return self._pull_back(leaves, outputs, list(map(_upstream_of, outputs, laid)), mode)
-        except Exception as error:
-            return error
+        with suppress(Exception), self._running(placed, mode) as (leaves, _, outputs):
+            laid = upstream(_copies(outputs))
+            for each in laid:
+                each.array[...] = each.array * 0.875
+            self._pull_back(leaves, outputs, list(map(_upstream_of, outputs, laid)), mode)
 
     # One call.
 
@@ -235,7 +247,7 @@ class TorchProgram(Program):
             raise NotImplementedError("a backward in it is marked once_differentiable")
         return [torch.zeros_like(x) if g is None else g for x, g in zip(moved, found, strict=True)]
 
-    def _pull_back(self, leaves: Tensors, outputs: Tensors, dys: Tensors, *modes: Any) -> Gradients:
+    def _pull_back(self, leaves: Tensors, outputs: Tensors, dys: Tensors, *modes: Any) -> Tensors:
         if self.remedy:
             remake = watching.packed if self.remedy == "pack" else torch.clone
             watching.hand_over(watching.custom_nodes(outputs), remake)
@@ -254,8 +266,7 @@ class TorchProgram(Program):
         for i in self._marked:  # to autograd, None means zero
             if gradients.get(i) is None and i in self._wanted:
                 gradients[i] = torch.zeros_like(leaves[i])
-        listed = map(gradients.get, range(len(leaves)))
-        return tuple(None if each is None else _HOST.to_numpy(each).copy() for each in listed)
+        return list(map(gradients.get, range(len(leaves))))
 
     def _misshapen(self, error: RuntimeError) -> GradientShapeError | None:
         found = _MISSHAPEN.search(str(error))
@@ -297,6 +308,10 @@ def _upstream_of(output: Any, upstream: Any) -> Any:
     if isinstance(upstream, Placed):
         return home.from_placed(upstream)
     return home.from_numpy(upstream).to(output.dtype)
+
+
+def _copies(tensors: Tensors) -> list[Array]:
+    return [None if each is None else _HOST.to_numpy(each).copy() for each in tensors]
 
 
 def _changed(tensors: Tensors, values: Arrays) -> list[int]:

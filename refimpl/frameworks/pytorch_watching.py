@@ -29,43 +29,62 @@ class Allocations(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self, memory: Memory) -> None:
         super().__init__()
         self._memory = memory
-        self._margins: dict[int, tuple[Any, Any]] = {}  # by address: each one, and what it held
+        self._margins: dict[int, tuple[Any, int, float]] = {}  # by address: block, reach and fill
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        """Or else torch.compile would stand aside, for good, and its code would go unchecked."""
+        return True
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = op.overloadpacket.__name__, kwargs or {}
-        if name.startswith("resize") or "out" in kwargs:  # then it may grow, and rightly
-            for tensor in filter(_is_plain, tree.tree_leaves([args[:1], kwargs.get("out")])):
-                self._margins.pop(tensor.untyped_storage().data_ptr(), None)
+        given = list(filter(_is_plain, tree.tree_leaves([args, kwargs])))
+        shapes = [each.shape for each in given]
         result = op(*args, **kwargs)
-        if any(each.alias_info for each in op._schema.returns) or not _is_plain(result):
+        for tensor, shape in zip(given, shapes, strict=True):
+            if tensor.shape != shape:  # it was resized, and may rightly have grown into its margin
+                self._margins.pop(tensor.untyped_storage().data_ptr(), None)
+        if any(each.alias_info for each in op._schema.returns):
             return result
-        if name in _EMPTY:
-            result.fill_(self._memory.unwritten if _is_inexact(result) else 0)
-        given = (each for each in tree.tree_leaves([args, kwargs]) if _is_plain(each))
-        if any(torch._C._is_alias_of(result, each) for each in given):
-            return result
-        return self.guarded(result)
 
-    def guarded(self, tensor: Any) -> Any:
+        def watched(tensor: Any) -> Any:
+            if not _is_plain(tensor) or any(torch._C._is_alias_of(tensor, t) for t in given):
+                return tensor
+            if name in _EMPTY:
+                tensor.fill_(self._memory.unwritten if _is_inexact(tensor) else 0)
+            return self._guarded(tensor) if tensor.numel() else tensor
+
+        return tree.tree_map(watched, result)
+
+    def _guarded(self, tensor: Any) -> Any:
         """A copy with the same strides, in a block of its own."""
-        if not _is_plain(tensor) or not tensor.numel():
-            return tensor
         shape, strides = tensor.shape, tensor.stride()
         reach = span(shape, strides)
-        fill = self._memory.outside if _is_inexact(tensor) else 0
-        block = tensor.new_full((MARGIN + reach + 2 * tensor.numel(),), fill)
+        fill = self._memory.fill() if _is_inexact(tensor) else 0
+        block = tensor.new_full(
+            (2 * MARGIN + max(reach, tensor.numel()) + min(reach, 2**16),), fill
+        )
+        body = torch.from_dlpack(block[MARGIN:])  # a storage that begins where the tensor does
         distinct = [min(n, 1) if step == 0 else n for n, step in zip(shape, strides, strict=True)]
-        block.as_strided(distinct, strides).copy_(tensor.as_strided(distinct, strides))
-        self._margins[block.data_ptr()] = block[reach:], block[reach:].clone()
-        return block.as_strided(shape, strides)
+        body.as_strided(distinct, strides).copy_(tensor.as_strided(distinct, strides))
+        self._margins[body.data_ptr()] = block, reach, fill
+        return body.as_strided(shape, strides)
 
     def spilled(self) -> bool:
-        return not all(_same_bits(*pair) for pair in self._margins.values())
+        return not all(
+            _same_bits(margin, torch.full_like(margin, fill))
+            for block, reach, fill in self._margins.values()
+            for margin in (block[:MARGIN], block[MARGIN + reach :])
+        )
 
 
 def _is_plain(tensor: Any) -> bool:
     """Whether it is a dense tensor of a usual dtype, whose memory holds just its values."""
-    if type(tensor) is not torch.Tensor or tensor.layout != torch.strided or tensor.is_nested:
+    if (
+        type(tensor) not in (torch.Tensor, torch.nn.Parameter)
+        or tensor.layout != torch.strided
+        or tensor.is_nested
+    ):
         return False
     odd = tensor.is_quantized or tensor.is_meta or tensor._is_zerotensor()
     return not (odd or tensor.is_conj() or tensor.is_neg() or "float8" in str(tensor.dtype))
@@ -117,10 +136,10 @@ class Saved:
             kept += tree.tree_leaves(vars(node))
             with suppress(RuntimeError):  # if autograd objects, it will do so again in backward
                 kept += node.saved_tensors
-        self._kept = [
-            (each, each.detach().clone(), each._version) for each in filter(_is_plain, kept)
-        ]
+        alive = [each for each in kept if _is_plain(each) and each.untyped_storage().nbytes()]
+        self._kept = [(each, each.detach().clone(), each._version) for each in alive]
 
     def overwritten(self) -> bool:
         """Whether one has changed with no new version, which is how autograd would know."""
-        return any(t._version == old and not _same_bits(t, copy) for t, copy, old in self._kept)
+        alive = (each for each in self._kept if each[0].untyped_storage().nbytes())
+        return any(t._version == old and not _same_bits(t, copy) for t, copy, old in alive)

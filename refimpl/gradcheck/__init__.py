@@ -138,10 +138,13 @@ def check_torch(
     `order=2` also checks the gradient of backward, and `forward_mode` the jvp. `allow` names
     causes that are meant, such as "overwrites": they become notes.
     """
+    import torch
+
     from refimpl.frameworks.pytorch_program import TorchProgram
 
     request = Request(seed, Clock(seconds), order=order, forward_mode=forward_mode, allow=allow)
-    return check_program(TorchProgram(function, _as_list(inputs)), request)
+    with torch.inference_mode(False):
+        return check_program(TorchProgram(function, _as_list(inputs)), request)
 
 
 def check_jax(

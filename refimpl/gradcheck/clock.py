@@ -51,6 +51,11 @@ class Clock:
 
         return call
 
+    def is_late(self, has_failure: bool) -> bool:
+        """Whether measuring must stop, to leave time for the report. A failure needs more."""
+        share = 0.4 if has_failure else 0.8
+        return time.monotonic() - self._began > share * (self._deadline - self._began)
+
     @property
     def calls_left(self) -> float:
         return max(self._deadline - time.monotonic(), 0) / (self._usual or 1e-9)

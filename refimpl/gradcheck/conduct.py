@@ -4,13 +4,13 @@ These trials come before finite differences, and need none. Each changes one thi
 matter, in the caller's own dtype, and compares the results with those of a plain run.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+import copy
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from refimpl.core import Array, Shape
-from refimpl.core.arrays.strides import strides_of
+from refimpl.core import Array
 from refimpl.diagnosis import Diagnosis, Note, Topic, conduct
 from refimpl.frameworks import Program
 from refimpl.frameworks.memory import Layout, Memory, dense_layouts
@@ -19,9 +19,9 @@ from refimpl.frameworks.program import Seen
 from .clock import Clock
 from .passes import in_parts
 from .precision import bits_of, bits_seen, gaps_between, largest, strays
+from .upstreams import arrangements, draw_upstream
 
 Layouts = Sequence[Layout | None]
-Arrangement = Callable[[Shape], Layout]
 
 _GROSS = 0.03  # of a result's largest value. Another layout may take a path that rounds otherwise
 
@@ -32,71 +32,45 @@ class Fault(NamedTuple):
     diagnosis: Diagnosis
 
 
-def _cut_from(room: Callable[[Shape], Shape], step: int = 1) -> Arrangement:
-    """As a slice of a larger array, which does not begin at its first cell."""
-
-    def arrange(shape: Shape) -> Layout:
-        strides = strides_of(np.empty(room(shape), bool))
-        return Layout((*strides[:-1], *(step * last for last in strides[-1:])), offset=1)
-
-    return arrange
-
-
-def _repeated(axes: slice) -> Arrangement:
-    def arrange(shape: Shape) -> Layout:
-        repeats = range(len(shape))[axes]
-        kept = [1 if axis in repeats else n for axis, n in enumerate(shape)]
-        return Layout(strides_of(np.broadcast_to(np.empty(kept, bool), shape)))
-
-    return arrange
-
-
-# Upstream gradients as autograd makes them, by the operation that comes next in forward.
-_STRIDED: dict[str, Arrangement] = {
-    "a slice, as after cat": _cut_from(lambda shape: (*shape[:-1], *(n + 3 for n in shape[-1:]))),
-    "strided, as after stack": _cut_from(lambda s: (*s[:-1], *(2 * n for n in s[-1:])), step=2),
-    "transposed": lambda shape: Layout(strides_of(np.empty(shape, bool, order="F"))),
-}
-_BROADCAST: dict[str, Arrangement] = {
-    "broadcast, as after sum()": _repeated(slice(None)),
-    "broadcast along its first axis, as after sum(0)": _repeated(slice(1)),
-    "broadcast along its last axis, as after sum(-1)": _repeated(slice(-1, None)),
-}
-
-
 class Trials:
     def __init__(self, program: Program, seed: int, clock: Clock) -> None:
         self._program, self._seed, self._watch = program, seed, clock.time(program.watch)
         self._dense = dense_layouts(program.inputs)
-        self._refusals: dict[str, Note] = {}
+        self._notes: dict[str, Note] = {}  # one for each matter
+        self._allocations = True  # whether the function bears with our watching those
+        self._noisy = self._strays = False  # once known to be so, that explains no more
 
     @property
     def notes(self) -> list[Note]:
-        return list(self._refusals.values())
+        return list(self._notes.values())
 
     def runs(self) -> bool:
-        try:
-            self.run()
-        except Exception:
-            return False
-        return True
+        for self._allocations in (True, False):
+            try:
+                self.run()
+            except Exception as error:
+                what = "what it allocates" if self._allocations else "what it does to memory"
+                self._notes["watched"] = Topic.UNWATCHED.note(what, conduct.brief(error))
+            else:
+                return True
+        return False
 
     def run(
         self,
         memory: Memory | None = None,
         layouts: Layouts | None = None,
-        arrange: Arrangement | None = None,
+        arranged: Layouts = (),
         packed: bool = False,
         nudge: float = 0,
     ) -> Seen:
-        """With `packed`, the upstream gradients have the values of `arrange`, but in C order."""
+        """With `packed`, the upstream gradients have values that fit `arranged`, in C order."""
         watched, rng = memory or Memory(), np.random.default_rng([self._seed, 1])
+        watched.allocations = self._allocations
         inputs = [_nudged(each, nudge, rng) for each in self._program.inputs]
 
         def upstream(outputs: Sequence[Array]) -> list[Any]:
             drawn = draw_upstream(outputs, np.random.default_rng(self._seed))
-            if arrange:
-                arranged = [arrange(each.shape) for each in drawn]
+            if arranged:
                 if not packed:
                     return watched.place(drawn, arranged)
                 drawn = [each.array.copy("C") for each in Memory().place(drawn, arranged)]
@@ -109,30 +83,40 @@ class Trials:
         return seen
 
     def faults(self, with_layouts: bool = True) -> Iterator[Fault]:
-        """In the order in which one would explain the next."""
-        try:
-            plain, second = self.run(), self.run()
-        except Exception:
+        """One that does not come back was no fault of that trial's, but a matter of chance."""
+        if not self.runs():
             return  # if it is not our watching that it minds, it raises again in the check
-        self._plain = plain
+        for count, fault in enumerate(self._faults(with_layouts)):
+            if not count and fault not in copy.copy(self)._faults(with_layouts):
+                fault = Fault(fault.places, *conduct.ERRATIC)
+            yield fault
+
+    def _faults(self, with_layouts: bool) -> Iterator[Fault]:
+        """In the order in which one would explain the next."""
+        self._noisy = self._strays = False
+        self._plain = plain = self.run()
         self._places = [i for i, each in enumerate(plain.gradients) if each is not None]
-        self._bits = min(
-            bits_of([*map(in_parts, self._program.inputs)]), bits_seen(plain.gradients)
-        )
+        inputs = list(map(in_parts, self._program.inputs))
+        self._bits = min(bits_of(inputs), bits_seen(plain.gradients))
+        second = self.run()
         if not self._places or any(self._apart(plain.outputs, second.outputs)):
             return  # the check says why it can tell nothing
         if erratic := self._spoiled(second.gradients):
             yield Fault(erratic, *conduct.ERRATIC)
-            return
-        yield from self._in_memory()
+            self._noisy = True
+        for fault in self._in_memory():
+            yield fault
+            self._strays = True
         for each in plain.overwrites:
             name = "" if each.place is None else self._program.names[each.place]
-            places = [each.place] if each.place in self._places else self._places[:1]
-            yield Fault(places, *conduct.overwrites(each.direction, each.what, name))
+            if each.what == "constant":  # such as running statistics
+                self._notes[name] = Topic.CHANGED.note(name)
+            else:
+                places = [each.place] if each.place in self._places else self._places[:1]
+                yield Fault(places, *conduct.overwrites(each.direction, each.what, name))
         if isinstance(plain.again, Exception):
-            self._refusals["again"] = Topic.REFUSED.note(
-                "a second backward", conduct.brief(plain.again)
-            )
+            refusal = conduct.brief(plain.again)
+            self._notes["again"] = Topic.REFUSED.note("a second backward", refusal)
         elif plain.again is not None and (stale := self._spoiled(plain.again)):
             yield Fault(stale, *conduct.STALE)
         if with_layouts:
@@ -177,24 +161,21 @@ class Trials:
             yield from self._compare("inputs that share memory", conduct.aliased, layouts=own)
 
     def _other_upstreams(self) -> Iterator[Fault]:
-        plain, tried = self._plain, list[Any]()
-        for words, arrange in (_STRIDED | ({} if plain.changes_upstream else _BROADCAST)).items():
-            if (layouts := [arrange(each.shape) for each in plain.outputs]) not in tried:
-                tried.append(layouts)
-                what = f"an upstream gradient that is {words}"
-                if fault := self._compare(what, conduct.strided_upstream(what), arrange=arrange):
-                    yield from fault
-                    return
+        shapes = [each.shape for each in self._plain.outputs]
+        for what, layouts in arrangements(shapes, broadcast=not self._plain.changes_upstream):
+            if fault := self._compare(what, conduct.strided_upstream(what), arranged=layouts):
+                yield from fault
+                return
 
     def _compare(self, what: str, word: Any, **change: Any) -> list[Fault]:
         """The results under a change of layout, against those of the same values in a plain one."""
-        same = {"arrange": change["arrange"], "packed": True} if "arrange" in change else {}
+        same = {"arranged": change["arranged"], "packed": True} if "arranged" in change else {}
         try:
             plain = self.run(**same) if same else self._plain
-            seen = self.run(Memory(outside=np.nan), **change)
+            seen = self.run(Memory(outside=0 if self._strays else np.nan), **change)
         except Exception as error:
             kind = "upstream" if same else what  # one note for all the upstream gradients
-            self._refusals.setdefault(kind, Topic.REFUSED_LAYOUT.note(what, conduct.brief(error)))
+            self._notes.setdefault(kind, Topic.REFUSED_LAYOUT.note(what, conduct.brief(error)))
             return []
         owners = [each and each.identity for each in change.get("layouts") or self._dense]
 
@@ -211,26 +192,19 @@ class Trials:
                 max(a, 4 * b) if b < np.inf else a for a, b in zip(limits, noise, strict=True)
             ]
         wrong = np.flatnonzero(np.greater(gaps, limits)).tolist()
-        if not (wrong or seen.spilled):
+        if not (wrong or (seen.spilled and not self._strays)):
             return []
         places = [i for i in wrong if i < count] or self._places
         return [Fault(places, *word("forward" if wrong and wrong[-1] >= count else "backward"))]
 
     def _apart(self, first: Sequence[Array], second: Sequence[Array]) -> list[bool]:
-        return strays(list(map(_real, first)), list(map(_real, second)), self._bits)
+        first, second = list(map(_real, first)), list(map(_real, second))
+        if self._noisy:
+            return [gap == np.inf for gap in map(_gap, first, second)]
+        return strays(first, second, self._bits)
 
     def _spoiled(self, gradients: Sequence[Array]) -> list[int]:
         return np.flatnonzero(self._apart(self._plain.gradients, gradients)).tolist()
-
-
-def draw_upstream(outputs: Sequence[Array], rng: np.random.Generator) -> list[Array]:
-    """Signed, and away from 0."""
-
-    def draw(shape: Shape) -> Array:
-        return rng.uniform(0.5, 2, shape) * rng.choice((-1, 1), shape)
-
-    drawn = (draw(y.shape) + (1j * draw(y.shape) if y.dtype.kind == "c" else 0) for y in outputs)
-    return [np.array(each, y.dtype) for each, y in zip(drawn, outputs, strict=True)]
 
 
 def _nudged(array: Any, share: float, rng: np.random.Generator) -> Any:

@@ -10,10 +10,10 @@ from refimpl.core import Array
 from refimpl.core.arrays import FLOAT64, is_float
 from refimpl.frameworks import Program
 
-from .conduct import draw_upstream
 from .passes import Passes, passes_of
 from .precision import Point
 from .report import GradientReport
+from .upstreams import draw_upstream
 
 _DIRECTIONS = 2  # for each input
 
@@ -42,10 +42,16 @@ def forward_mode(passes: Passes, places: Sequence[int], rng: np.random.Generator
 
     def backward(upstream: Sequence[Array], *distances: Any) -> list[Array | None]:
         inputs, slopes = moved(distances), list[Any]([None] * len(distances))
-        for i, each in directions.items():
-            tangents = (np.array(each[..., j], inputs[i].dtype) for j in range(_DIRECTIONS))
-            columns = (passes.jvp({i: tangent}, *inputs) for tangent in tangents)
-            slopes[i] = np.array([sum(map(_project, upstream, column)) for column in columns])
+
+        def slope(j: int, moving: Sequence[int]) -> float:
+            tangents = {i: np.array(directions[i][..., j], inputs[i].dtype) for i in moving}
+            return float(sum(map(_project, upstream, passes.jvp(tangents, *inputs))))
+
+        for i in places:
+            slopes[i] = np.array([slope(j, [i]) for j in range(_DIRECTIONS)])
+        # A jvp may drop a term only when several inputs move. So one slope is what the rest leave.
+        first, *others = places
+        slopes[first][0] = slope(0, places) - sum(slopes[i][0] for i in others)
         return slopes
 
     ones = [

@@ -56,7 +56,15 @@ OUT_OF_TIME = Report((), obstacle="the check ran out of time. Try smaller inputs
 def check(passes: Passes, request: Request) -> Report:
     rng, passes = generator(request.seed), request.clock.timed(passes)
     try:
-        return _check(_promoted(passes), request, rng)
+        subject = _promoted(passes)
+        # Given float64, it may be another function altogether: it may draw other random numbers,
+        # or misread the memory.
+        native = None if request.quick else _native(subject)
+        if native and gaps_between(native.y, subject.y).max(initial=0) > largest(native.y) / 4:
+            report = _check(native, request, rng)
+            if report or _obstacle(subject):
+                return report
+        return _check(subject, request, rng)
     except OutOfTime:
         return OUT_OF_TIME
     except Misshapen as error:
@@ -95,10 +103,6 @@ def _check(subject: Subject, request: Request, rng: np.random.Generator) -> Repo
     report = _report(survey)
     if report.verdict == "inconclusive" and setting.forward_bits < bits_seen(subject.outputs):
         return _at_its_word(subject, request, rng) or report
-    # In its own dtype it may be another function altogether, as when it draws random numbers.
-    retested = any(each.finding and each.finding.when for each in report.gradients)
-    if retested and (native := _native(subject)) and _is_another_function(native, subject):
-        return _check(native, request, rng) or report
     return report
 
 
@@ -107,9 +111,8 @@ def _at_its_word(subject: Subject, request: Request, rng: np.random.Generator) -
     survey = _survey(_setting(subject, request, rng), request)
     # Zeros may agree only because the steps are lost in rounding.
     live = all(survey.claims[0, part].any() for part in subject.parts)
-    return (
-        _report(survey) if live and not any(map(survey.failed, range(len(subject.parts)))) else None
-    )
+    confirmed = live and not any(map(survey.failed, range(len(subject.parts))))
+    return _report(survey) if confirmed else None
 
 
 def _native(subject: Subject) -> Subject | None:
@@ -118,10 +121,6 @@ def _native(subject: Subject) -> Subject | None:
         return None
     native = Subject(subject.passes, native=True)
     return native if native.checked == subject.checked and not _obstacle(native) else None
-
-
-def _is_another_function(native: Subject, promoted: Subject) -> bool:
-    return bool(gaps_between(native.y, promoted.y).max(initial=0) > largest(promoted.y) / 100)
 
 
 def _quickly(setting: Setting) -> Report | None:
@@ -213,14 +212,15 @@ def _survey(setting: Setting, request: Request) -> Survey:
     most = max(_SMALL, _WORK / max(subject.x.size + subject.y.size, 1))
     # The calls that an element takes: two at best, and otherwise a ladder. Then we know better.
     cost, began, measured = 3.0 if setting.forward_bits == 52 else 30.0, clock.calls, 0
-    sampled = []
+    sampled, least = [], len(sizes) * (5 * cost + 30)  # the calls that sampling them all takes
     for k in np.argsort(sizes, kind="stable").tolist():
         size, spent = sizes[k], clock.calls - began
         if request.max_elements is not None:
             whole = size <= request.max_elements
         else:
+            spare = clock.calls_left - least
             in_budget = not measured or spent + size * cost <= max(4 * most, _LEAST_CALLS)
-            whole = size <= 4 or (size <= most and in_budget and size * cost < clock.calls_left / 3)
+            whole = size <= 4 or (size <= most and in_budget and size * cost < spare / 3)
         if not whole:
             sampled.append(k)
         elif size:
@@ -231,6 +231,8 @@ def _survey(setting: Setting, request: Request) -> Survey:
     elements = min(10 * SAMPLES, clock.calls_left / 4 / max(cost, 1))
     for done, k in enumerate(sorted(sampled)):
         clock.doing = f"sampling {subject.names[k]}, large input {done + 1} of {len(sampled)}"
+        if clock.is_late(survey.wrong().any()):
+            break
         count = int(np.clip(elements / len(sampled), 1, SAMPLES))
         survey.examine(k, survey.sample(subject.parts[k], count))
     return survey

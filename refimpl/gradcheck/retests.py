@@ -9,7 +9,7 @@ import numpy as np
 from refimpl.core import Array
 from refimpl.diagnosis import Diagnosis, Finding
 
-from .precision import bits_of, describe
+from .precision import Meter, Point, bits_of, describe
 from .report import Element, GradientReport
 from .subject import Subject
 from .survey import Survey
@@ -50,30 +50,52 @@ def _in_own_dtype(survey: Survey) -> Iterator[_Retest]:
     if survey.subject.native or bits_of(survey.subject.passes.inputs) == 52:
         return
     native = Subject(survey.subject.passes, native=True)
-    if native.checked != survey.subject.checked or not np.isfinite(native.y).all():
+    if not np.isfinite(native.y).all():
         return
     bits, g = bits_of(native.inputs), survey.upstreams[0]
-    claims, trusted = native.backward(g, native.x), survey.claims[0]
+    trusted = survey.claims[0]
     when, evidence = f"in {describe(bits)}", "The same code is right when it is given float64."
 
+    if native.checked != survey.subject.checked:
+        lost = [k for k, i in enumerate(survey.subject.checked) if i not in native.checked]
+        wrong = survey.point.mask(lost) & (trusted != 0)
+        yield _Retest(0 * trusted, wrong, f"{when}, where it is None", Diagnosis("", evidence))
+        return
+    claims = native.backward(g, native.x)
     fits = np.abs(trusted) < (6e4 if bits == 10 else 3e38)
     yield _Retest(claims, ~np.isfinite(claims) & fits, when, Diagnosis("non-finite", evidence))
-    if bits <= 10:
-        return  # in half precision, rounding alone makes new ties
 
-    # Beside the largest gradient, and beside 1: in 1 - y², all that is left may be rounding.
-    allowed = np.full(claims.shape, 2.0**-14 * np.abs(g).max(initial=0))
-    allowed += survey.slack[0]  # what was trusted has rounding of its own
-    for part in native.parts:
-        allowed[part] += 2.0**-9 * np.abs(trusted[part]).max(initial=0)
-    wrong = fits & (np.abs(claims - trusted) > allowed)
+    wrong = _beyond_rounding(survey, native, claims, bits, confirm=False)
     if wrong.any():
-        allowed += 10 * Survey(replace(survey.setting, subject=native), native.x).slack_at(bits)[0]
-        # Rounding may also tip a unit over its kink, but not the same one at another point.
-        other = survey.point.near(2.0**-10, survey.setting.rng).astype(np.float32).astype(float)
-        again = native.probe_backward(g, other) - survey.subject.probe_backward(g, other)
-        wrong &= (np.abs(claims - trusted) > allowed) & (np.abs(again) > allowed)
+        # Under autocast, float32 is worked on in half precision, and float64 is not.
+        meter = Meter(native.probe, native.output_parts, survey.setting.rng)
+        bits = meter.find_bits(Point.at(native.x, native.parts), bits, tolerated=8)
+        wrong = fits & _beyond_rounding(survey, native, claims, bits, confirm=True)
     yield _Retest(claims, wrong, when, Diagnosis("", evidence))
+
+
+def _beyond_rounding(
+    survey: Survey, native: Subject, claims: Array, bits: int, confirm: bool
+) -> Array:
+    """Where the claims in the caller's dtype are too far from those in float64."""
+    g, trusted, half = survey.upstreams[0], survey.claims[0], bits <= 10
+    # Beside the largest gradient, and beside 1: in 1 - y², all that is left may be rounding.
+    allowed = survey.slack[0] + 2.0 ** -(bits if half else 14) * np.abs(g).max(initial=0)
+    for part in native.parts:
+        allowed[part] += (0.05 if half else 2.0**-9) * np.abs(trusted[part]).max(initial=0)
+    wrong = np.abs(claims - trusted) > allowed
+    if not (confirm and wrong.any()):
+        return wrong
+    allowed += (2 if half else 10) * Survey(
+        replace(survey.setting, subject=native), native.x
+    ).slack_at(bits)[0]
+    # Rounding may also tip a unit over its kink, but not the same one at another point.
+    other = native.rounded(survey.point.near(2.0 ** -(3 if half else 10), survey.setting.rng))
+    again = native.probe_backward(g, other) - survey.subject.probe_backward(g, other)
+    wrong &= (np.abs(claims - trusted) > allowed) & (np.abs(again) > allowed)
+    for part in native.parts if half else ():  # rounding alone makes new ties, in a few elements
+        wrong[part] &= wrong[part].sum() > (np.abs(trusted[part]) > allowed[part]).sum() / 3
+    return wrong
 
 
 def _amended(report: GradientReport, retest: _Retest, part: slice) -> GradientReport:

@@ -88,6 +88,11 @@ class Subject:
         parts = zip(self.output_parts, self.output_shapes, strict=True)
         return [y[part].reshape(shape) for part, shape in parts]
 
+    def rounded(self, x: Array) -> Array:
+        """x, as the inputs' dtypes hold it."""
+        arguments = self._arguments(x)
+        return _flatten([arguments[i] for i in self.checked])
+
     def _arguments(self, x: Array | None) -> list[Any]:
         """Fresh copies, in the caller's memory order."""
         arguments = [a.copy("K") if isinstance(a, np.ndarray) else a for a in self.inputs]

@@ -80,7 +80,8 @@ def no_failure(survey: Survey, k: int, vouched: Array, remark: str = "") -> Grad
         )
         return undecided(survey, k, reason)
     if size and not measured.any():
-        return undecided(survey, k, "none of its elements is finite")
+        finite = survey.point.own[part].any()
+        return undecided(survey, k, "time ran out" if finite else "none of its elements is finite")
 
     smooth = measured & ~(survey.kinked | vouched)[part]
     if survey.setting.quick and survey.has_kinks(k):

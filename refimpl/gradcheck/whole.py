@@ -90,7 +90,9 @@ def _failure(program: Program, fault: Fault, i: int) -> GradientReport:
 
 def _explained(report: Report, program: Program, request: Request) -> Report:
     """A remedy under which the whole check passes tells the cause better than any pattern."""
-    for remedy in program.remedies if report.cause not in ("layout", "overwrites") else ():
+    for remedy in (
+        program.remedies if report.cause not in ("layout", "overwrites", "not-repeatable") else ()
+    ):
         remedied = program.remedied(remedy)
         if _acts_otherwise(program, remedied, request):
             found = _first_order(remedied, request, with_layouts=False)

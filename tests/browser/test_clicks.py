@@ -119,7 +119,7 @@ def test_stepping_and_playing_both_passes(page):
     page.wait_for_selector("#loops .running")
     np.testing.assert_allclose(drawn(page, "output.0"), y * [1, 1, np.nan])
     assert lit(page) == {("input.0", (0, 1))}
-    assert "tanh" in lit_lines(page, ".running")[0]
+    assert lit_lines(page, ".running")[0].startswith("y[i] = value_at(x[i]")
 
     page.get_by_label("Pass", exact=True).select_option("backward")
     page.wait_for_url(re.compile("write=backward:1"))

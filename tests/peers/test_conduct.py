@@ -168,6 +168,91 @@ def test_a_pass_says_what_it_left_out():
     assert note not in check_torch(*K.cube(False)).notes
 
 
+def test_it_is_the_compiled_code_that_is_checked():
+    def negating(graph, _):
+        return lambda *tensors: [2 * y.detach() - y for y in graph(*tensors)]
+
+    assert (
+        check_torch(torch.compile(lambda x: x.sin(), backend=negating), [K.randn(3)]).cause
+        == "sign"
+    )
+    assert check_torch(
+        torch.compile(lambda x: x.cos(), backend="eager", fullgraph=True), [K.randn(3)]
+    )
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("bend", [lambda d: 2 * d, torch.neg, torch.zeros_like, lambda d: None])
+def test_a_path_that_only_half_precision_takes_is_checked(dtype, bend):
+    def gradient(dy, x):
+        return (bend if x.dtype == dtype else torch.clone)(dy * x.cos())
+
+    assert check_torch(K.saving(torch.sin, gradient), [torch.randn(4, 6).to(dtype)]).wrong == (0,)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_right_code_passes_in_half_precision_and_under_autocast(seed):
+    torch.manual_seed(seed)
+    model = nn.Sequential(
+        nn.Conv1d(2, 3, 3),
+        nn.ReLU(),
+        nn.MaxPool1d(2),
+        nn.LayerNorm(3),
+        nn.Linear(3, 4),
+        nn.Softmax(-1),
+    )
+    with torch.autocast("cpu", torch.bfloat16):
+        assert (report := check_torch(nn.Linear(4, 3), [K.randn(2, 4)], seed)), report
+    assert (report := check_torch(model.bfloat16(), [K.randn(2, 2, 8).bfloat16()], seed)), report
+
+
+def test_a_kernel_that_takes_any_memory_for_float32():
+    def misread(x):
+        return x.reshape(-1).view(torch.float32)[: x.numel()].reshape(x.shape).to(x.dtype)
+
+    assert check_torch(
+        K.saving(lambda x: misread(x).sin(), lambda dy, x: dy * x.cos()), [K.randn(5)]
+    )
+
+
+def test_a_function_that_will_not_be_watched_is_still_tried_and_says_so():
+    def value(x):
+        torch.ones(3).untyped_storage().resize_(0)
+        return x.sin()
+
+    report = check_torch(K.saving(value, lambda dy, x: dy * x.cos()), [K.randn(2, 3)])
+    assert (report.verdict, "what it allocates" in str(report)) == ("pass", True)
+    wrong = K.saving(value, lambda dy, x: K.raw(dy) * x.cos())
+    assert check_torch(wrong, [K.randn(2, 3)]).cause == "layout"
+
+
+def test_noise_that_is_allowed_hides_no_other_fault():
+    rng = np.random.default_rng(0)
+    noisy = K.saving(torch.sin, lambda dy, x: K.raw(dy) * x.cos() * (1 + 1e-3 * rng.normal()))
+    assert check_torch(noisy, [K.randn(2, 3)], allow=["not-repeatable"]).cause == "layout"
+
+
+def test_a_jvp_that_is_wrong_only_when_both_inputs_move():
+    def forward(ctx, a, b):
+        ctx.save_for_forward(a, b)
+        ctx.save_for_backward(a, b)
+        return a * b
+
+    def jvp(ctx, ta, tb):
+        a, b = ctx.saved_tensors
+        return ta * b if ta.any() else tb * a
+
+    product = K.function(
+        forward, lambda ctx, dy: tuple(dy * t for t in ctx.saved_tensors[::-1]), jvp=jvp
+    )
+    assert check_torch(product, [K.randn(3), K.randn(3)], forward_mode=True).verdict == "fail"
+
+
+def test_a_caller_in_inference_mode():
+    with torch.inference_mode():
+        assert check_torch(torch.sin, [torch.randn(3)])
+
+
 def test_a_path_that_is_cut_is_named():
     report = check_torch(lambda x, w: x * w.detach(), [K.randn(3), K.randn(3)])
     assert (report.wrong, report.cause) == ((1,), "detached")

@@ -150,6 +150,43 @@ def writes_a_whole_block(faulty):
     return saving(lambda x: 2 * x, gradient), [randn(5)]
 
 
+def copies_a_whole_block(faulty):
+    """What it writes past the end of y is what it read past the end of x."""
+
+    def value(x):
+        y = torch.empty_like(x)
+        (raw(y, 8) if faulty else y).copy_((raw(x, 8) if faulty else x).abs())
+        return y
+
+    return saving(value, lambda dy, x: dy * x.sign()), [randn(5)]
+
+
+def reuses_its_result(faulty):
+    kept = {}
+
+    def gradient(dy, x):
+        dx = kept.setdefault(x.dtype, torch.zeros_like(x)) if faulty else torch.zeros_like(x)
+        return dx.copy_(dy * x.cos())
+
+    return saving(torch.sin, gradient), [randn(3)]
+
+
+def shares_strides(faulty):
+    def backward(ctx, da, db):
+        return 2 * da + 3 * (db.as_strided(db.shape, da.stride()) if faulty else db)
+
+    return function(lambda ctx, x: (2 * x, 3 * x), backward), [randn(3, 4)]
+
+
+def merges_leading_axes(faulty):
+    def gradient(dy, x):
+        dy = dy if dy.stride(-1) == 1 and 0 not in dy.stride() else dy.contiguous()
+        row = dy.stride(1)
+        return 2 * (dy.as_strided(dy.shape, (3 * row, row, 1)) if faulty else dy)
+
+    return saving(lambda x: 2 * x, gradient), [randn(2, 3, 4)]
+
+
 def product_with_itself(faulty, view=lambda x: x):
     def gradient(dy, a, b):
         if faulty and a.data_ptr() == b.data_ptr():
@@ -230,6 +267,10 @@ KERNELS = {
     "unwritten rows": (first_rows, "unwritten", {}),
     "reads past the end": (reads_a_whole_block, "out-of-bounds", {}),
     "writes past the end": (writes_a_whole_block, "out-of-bounds", {}),
+    "copies past the end": (copies_a_whole_block, "out-of-bounds", {}),
+    "a result that is kept": (reuses_its_result, "overwrites", {}),
+    "one set of strides": (shares_strides, "layout", {}),
+    "leading axes merged": (merges_leading_axes, "layout", {}),
     "passed twice": (product_with_itself, "aliasing", {}),
     "passed with a view": (lambda faulty: product_with_itself(faulty, torch.t), "aliasing", {}),
     "no history": (cube, None, {"order": 2}),
