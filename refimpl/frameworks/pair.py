@@ -35,6 +35,9 @@ class Pair(Program):
         return to_numpy(self._forward(*self._send(inputs)))
 
     def backward(self, upstream: Any, *inputs: Any) -> Any:
+        several = type(upstream) is tuple  # a Placed is a tuple too
+        guarded = self._guarded(upstream if several else [upstream])
+        upstream = tuple(guarded) if several else guarded[0]
         return to_numpy(self._backward(_sent(upstream, self._framework), *self._send(inputs)))
 
     def watch(self, memory: Memory, inputs: Callable[[], list[Any]], upstream: Lay) -> Seen:
@@ -56,6 +59,7 @@ class Pair(Program):
         return seen
 
     def _send(self, inputs: Sequence[Any]) -> list[Any]:
+        inputs = self._guarded(inputs)
         sent = {id(each): _sent(each, home) for each, home in zip(inputs, self._homes, strict=True)}
         return [sent[id(each)] for each in inputs]
 

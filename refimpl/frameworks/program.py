@@ -13,11 +13,11 @@ from refimpl.core import Array, InputError
 from refimpl.core.definition.functions import Function
 
 from .base import Arrays
-from .memory import Layout, Memory
+from .memory import Layout, Memory, dense_layouts
 
 # What may be done for a function, to see whether its fault then goes: every array in C order, or
-# a copy of each upstream gradient.
-Remedy: TypeAlias = Literal["pack", "copy"]
+# a copy of each upstream gradient. Or, if it is allowed out of bounds, margins in every call.
+Remedy: TypeAlias = Literal["pack", "copy", "guard"]
 Lay: TypeAlias = Callable[[Arrays], list[Any]]  # from some arrays to their `Placed` stand-ins
 
 
@@ -80,6 +80,9 @@ class Program:
     def watch(self, memory: Memory, inputs: Callable[[], list[Any]], upstream: Lay) -> Seen:
         """Both passes in this memory. `upstream` gives the upstream gradients for the outputs."""
         raise NotImplementedError
+
+    def _guarded(self, arrays: Sequence[Any]) -> Sequence[Any]:
+        return Memory().place(arrays, dense_layouts(arrays)) if self.remedy == "guard" else arrays
 
     def in_c_order(self) -> Self:
         other = copy.copy(self)

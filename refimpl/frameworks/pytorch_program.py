@@ -89,13 +89,16 @@ class TorchProgram(Program):
         self._first_order: Sequence[int] = ()  # the inputs whose gradients are its outputs, if any
 
     def forward(self, *inputs: Any) -> Arrays:
-        with self._running(inputs) as (_, _, outputs):
+        with self._running(self._guarded(inputs), self._mode()) as (_, _, outputs):
             return tuple(map(_HOST.to_numpy, outputs))
 
     def backward(self, upstream: Arrays, *inputs: Any) -> Gradients:
-        with self._running(inputs) as (leaves, _, outputs):
-            dys = list(map(_upstream_of, outputs, upstream))
-            return tuple(_copies(self._pull_back(leaves, outputs, dys)))
+        with self._running(self._guarded(inputs), mode := self._mode()) as (leaves, _, outputs):
+            dys = list(map(_upstream_of, outputs, self._guarded(upstream)))
+            return tuple(_copies(self._pull_back(leaves, outputs, dys, mode)))
+
+    def _mode(self) -> Any:
+        return watching.Allocations(Memory()) if self.remedy == "guard" else nullcontext()
 
     def jvp(self, tangents: Mapping[int, Array], *inputs: Any) -> Arrays:
         with forward_ad.dual_level():
@@ -248,7 +251,7 @@ class TorchProgram(Program):
         return [torch.zeros_like(x) if g is None else g for x, g in zip(moved, found, strict=True)]
 
     def _pull_back(self, leaves: Tensors, outputs: Tensors, dys: Tensors, *modes: Any) -> Tensors:
-        if self.remedy:
+        if self.remedy in ("pack", "copy"):
             remake = watching.packed if self.remedy == "pack" else torch.clone
             watching.hand_over(watching.custom_nodes(outputs), remake)
         places = {id(leaves[i]): i for i in reversed(self._wanted)}  # the first of each tensor
@@ -305,9 +308,8 @@ def _is_inexact(array: Array) -> bool:
 
 def _upstream_of(output: Any, upstream: Any) -> Any:
     home = PyTorch(output.device)
-    if isinstance(upstream, Placed):
-        return home.from_placed(upstream)
-    return home.from_numpy(upstream).to(output.dtype)
+    send = home.from_placed if isinstance(upstream, Placed) else home.from_numpy
+    return send(upstream).to(output.dtype)
 
 
 def _copies(tensors: Tensors) -> list[Array]:

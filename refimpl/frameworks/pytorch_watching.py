@@ -39,11 +39,11 @@ class Allocations(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = op.overloadpacket.__name__, kwargs or {}
         given = list(filter(_is_plain, tree.tree_leaves([args, kwargs])))
-        shapes = [each.shape for each in given]
+        before = [(each.shape, each.untyped_storage().data_ptr()) for each in given]
         result = op(*args, **kwargs)
-        for tensor, shape in zip(given, shapes, strict=True):
+        for tensor, (shape, address) in zip(given, before, strict=True):
             if tensor.shape != shape:  # it was resized, and may rightly have grown into its margin
-                self._margins.pop(tensor.untyped_storage().data_ptr(), None)
+                self._margins.pop(address, None)
         if any(each.alias_info for each in op._schema.returns):
             return result
 

@@ -80,7 +80,8 @@ def _first_order(program: Program, request: Request, with_layouts: bool = True) 
             meant[Topic.ALLOWED.note(fault.diagnosis.cause, fault.reason)] = None
     except OutOfTime:
         return OUT_OF_TIME
-    report = check(passes_of(program), request)
+    strays = "out-of-bounds" in request.allow and not program.remedy
+    report = check(passes_of(program.remedied("guard") if strays else program), request)
     return replace(report, noted=(*report.noted, *trials.notes, *meant))
 
 

@@ -248,6 +248,11 @@ def test_a_jvp_that_is_wrong_only_when_both_inputs_move():
     assert check_torch(product, [K.randn(3), K.randn(3)], forward_mode=True).verdict == "fail"
 
 
+def test_a_kernel_that_is_allowed_out_of_bounds_keeps_its_margins():
+    assert check_torch(*K.writes_a_whole_block(True), allow=["out-of-bounds"]).verdict == "pass"
+    assert check_torch(*K.reads_a_whole_block(True), allow=["out-of-bounds", "layout"])
+
+
 def test_a_caller_in_inference_mode():
     with torch.inference_mode():
         assert check_torch(torch.sin, [torch.randn(3)])

@@ -155,6 +155,7 @@ def copies_a_whole_block(faulty):
 
     def value(x):
         y = torch.empty_like(x)
+        y.new_empty(0).set_(y.untyped_storage(), 0, y.shape)  # as Triton's interpreter does
         (raw(y, 8) if faulty else y).copy_((raw(x, 8) if faulty else x).abs())
         return y
 
