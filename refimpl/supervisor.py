@@ -15,12 +15,12 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, NoReturn, TypeVar
 
-from refimpl.core import RefimplError
+from refimpl.core import OptionError, RefimplError
 
 T = TypeVar("T")
 
@@ -40,6 +40,30 @@ class NoAnswerError(RefimplError, RuntimeError):
             super().__init__(f"crashed ({signal.strsignal(-status)})")
         else:
             super().__init__(f"ended its process (exit status {status})")
+
+
+class Patience:
+    """The time for each of many calls. Once a task has hung, its next calls get a tenth of
+    `timeout`, or ten times the slowest answer so far if that is more, so that many hangs still end.
+    """
+
+    def __init__(self, timeout: float) -> None:
+        if not 0 < timeout <= threading.TIMEOUT_MAX / 10:
+            raise OptionError(f"timeout must be a positive number of seconds, but is {timeout}.")
+        self.timeout, self._slowest, self._hung = timeout, 0.0, set[str]()
+
+    @contextmanager
+    def waiting(self, task: str, warm: bool = True) -> Iterator[float]:
+        """The seconds for the call in this block. One that is not `warm` gets them all."""
+        shorter = min(max(self.timeout / 10, 10 * self._slowest), self.timeout)
+        began = time.monotonic()
+        try:
+            yield shorter if warm and task in self._hung else self.timeout
+        except NoAnswerError as error:
+            if error.status is None:
+                self._hung.add(task)
+            raise
+        self._slowest = max(self._slowest, time.monotonic() - began)
 
 
 @dataclass(eq=False)

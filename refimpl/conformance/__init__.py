@@ -2,6 +2,7 @@
 
 drawing/ makes the cases, judging/ compares a backend's results with those of truth/, shrinking/
 makes what is wrong small and names its cause, and reports/ writes that down. running.py joins them.
+loading.py finds what a command names, and isolation.py keeps a Python backend in a child process.
 """
 
 from .files import verify, write_cases

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from refimpl.core import Array, Case, Slot
+from refimpl.core import Array, Case, Layer, Slot
 from refimpl.core.arrays import is_float, widest
 from refimpl.core.definition.slots import present
 
@@ -27,16 +27,25 @@ def elements(case: Case) -> int:
     return sum(array.size for array in case.inputs if array is not None)
 
 
+def is_built_in(cls: type[Layer]) -> bool:
+    return cls.__module__.startswith("refimpl.")
+
+
+def has_gradients(case: Case) -> bool:
+    """An output that holds indices leaves none."""
+    indices = case.layer.prepare(case.inputs)[1].integers
+    return not any(name in indices for name in case.layer.outputs)
+
+
 def has_backward(case: Case) -> bool:
-    layer = case.layer
-    indices = layer.prepare(case.inputs)[1].integers
-    defined = layer.backward_loops or layer.backward_vectorized
-    return bool(defined) and not any(name in indices for name in layer.outputs)
+    """Whether the layer itself computes those gradients."""
+    defined = case.layer.backward_loops or case.layer.backward_vectorized
+    return bool(defined) and has_gradients(case)
 
 
 def owed(case: Case) -> list[Slot]:
     """All that a whole backend gives for this case."""
-    places = with_gradients(case) if has_backward(case) else []
+    places = with_gradients(case) if has_gradients(case) else []
     return [*case.slots.outputs, *(case.slots.grad_inputs[i] for i in places)]
 
 

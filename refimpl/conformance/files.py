@@ -7,29 +7,32 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from refimpl.core import Case, CaseFileError, LimitError, RefimplError, Slot
+from refimpl.core import LAYERS, Case, CaseFileError, Layer, LimitError, RefimplError, Slot
 from refimpl.core.definition.options import options_of
 from refimpl.core.definition.slots import Role
 from refimpl.core.errors import about
 from refimpl.diagnosis.wording import counted
 
-from .cases import dtype_of, elements, has_backward, owed
+from .cases import dtype_of, elements, has_gradients, owed
 from .drawing.selection import Selection
 from .dtypes import coarser, precision_name
 from .judging.conventions import Declared
 from .judging.examiner import Examiner
 from .judging.verdict import Judgement, judge
-from .reports import Report
-from .reports.results import Failure, Outcome, Progress
+from .loading import Loader, file_of
+from .reference import asking_the_reference
+from .reports import Report, finished
+from .reports.results import INTERRUPTED, Failure, Outcome, Progress
 from .shrinking.causes import diagnose
 from .shrinking.failures import failure_of
 
 Where = str | os.PathLike[str]
 Judge = Callable[[Case], Judgement]  # of the results that a file holds
+Find = Callable[[str], type[Layer]]  # the class of the layer that a file names
 SUFFIX = ".safetensors"
 _FREE_COUNT = 256
 
@@ -51,10 +54,11 @@ def write_cases(
             cases[root / f"{trial.name}{SUFFIX}"] = trial.case
             if progress:
                 progress(done / len(selection), trial.case.layer.name)
-    if taken := next(filter(_holds_results, cases), None):
+    find = Loader(layers=selection.layers).find
+    if taken := next((path for path in cases if _holds_results(path, find)), None):
         raise CaseFileError(f"{taken} holds results, which would be lost. Choose another folder.")
     for path, case in cases.items():
-        upstream = case.grad_outputs if has_backward(case) else ()
+        upstream = case.grad_outputs if has_gradients(case) else ()
         Case(case.layer, case.inputs, upstream, source=f"refimpl cases --seed {seed}").save(path)
     return list(cases)
 
@@ -63,12 +67,16 @@ def verify(
     paths: Where | Sequence[Where],
     conventions: Any = None,
     *,
+    layers: Sequence[type[Layer]] = (),
     precision: str | None = None,
     progress: Progress | None = None,
 ) -> Report:
-    """Judge the results in case files, and in all those under folders."""
+    """Judge the results in case files, and in all those under folders.
+
+    `layers` has the classes of your own that the files may name.
+    """
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    declared, coarse = Declared.parse(conventions), precision_name(precision)
+    declared, coarse = Declared.parse(conventions, layers), precision_name(precision)
 
     def examine(case: Case) -> Judgement:
         if not case.outputs:
@@ -78,23 +86,33 @@ def verify(
         return judge(replace(case, precision=arithmetic), arithmetic, declared.of(type(case.layer)))
 
     rerun = ["refimpl", "verify", *flags(declared, coarse)]
-    outcomes, failures = judge_files(paths, examine, rerun, progress)
+    judged = judge_files(paths, examine, Loader(layers=layers).find, rerun, progress)
     subject, names = " ".join(map(str, paths)), tuple(map(str, declared))
-    return Report(subject, tuple(outcomes), failures, None, names, coarse or None)
+    report = Report(subject, judged.outcomes, judged.failures, None, names, coarse or None)
+    return finished(replace(report, interrupted=judged.interrupted))
+
+
+class Judged(NamedTuple):
+    outcomes: tuple[Outcome, ...]
+    failures: list[Failure]
+    interrupted: bool
 
 
 def judge_files(
-    paths: Sequence[Where], by: Examiner | Judge, rerun: list[str], progress: Progress | None
-) -> tuple[list[Outcome], list[Failure]]:
+    paths: Sequence[Where],
+    by: Examiner | Judge,
+    find: Find,
+    rerun: list[str],
+    progress: Progress | None,
+) -> Judged:
     """A file that cannot be read is one outcome, and does not stop the others."""
     files = list(dict.fromkeys(_files(paths)))
     examine, examiner = (by.examine, by) if isinstance(by, Examiner) else (by, None)
-    outcomes, failures = [], []
-    for done, path in enumerate(files):
-        if progress:
-            progress(done / len(files), path.name)
+    failures = []
+
+    def outcome(path: Path) -> Outcome:
         try:
-            case = _load(path)
+            case = _load(path, find)
             with about(str(path)):
                 verdict = examine(case)
                 if verdict.failed:
@@ -102,10 +120,17 @@ def judge_files(
                     failures.append(with_commands(failure, path, rerun))
         except (RefimplError, MemoryError) as error:
             message = str(error) if isinstance(error, RefimplError) else f"{path}: {error}"
-            outcomes.append(Outcome(str(path), "", "", "unreadable", message))
-            continue
-        outcomes.append(Outcome.of(str(path), verdict))
-    return outcomes, failures
+            return Outcome(str(path), "", "", "unreadable", message)
+        return Outcome.of(str(path), verdict)
+
+    outcomes: list[Outcome] = []
+    with suppress(KeyboardInterrupt):
+        for path in files:
+            if progress:
+                progress(len(outcomes) / len(files), path.name)
+            outcomes.append(outcome(path))
+    rest = [Outcome(str(path), "", "", "not run", INTERRUPTED) for path in files[len(outcomes) :]]
+    return Judged((*outcomes, *rest), failures, interrupted=bool(rest))
 
 
 def flags(declared: Declared, precision: str) -> list[str]:
@@ -115,9 +140,14 @@ def flags(declared: Declared, precision: str) -> list[str]:
 
 
 def with_commands(failure: Failure, path: Path, rerun: list[str]) -> Failure:
+    """A layer of the user's own is found by the command's words, and never by the file's."""
     word = f"./{path}" if str(path).startswith("-") else str(path)
-    visualize = shlex.join(["refimpl", "serve", "--open", word])
-    return replace(failure, path=str(path), rerun=shlex.join([*rerun, word]), visualize=visualize)
+    layer, serve = failure.case.layer, ["refimpl", "serve", "--open", word]
+    again = [*rerun, word]
+    is_known = LAYERS.get(layer.name) is type(layer)
+    if file := file_of(type(layer)) or (None if is_known else "my_layers.py"):
+        again, serve = [*again, "--layer", f"{file}:{layer.name}"], [*serve, "--layers", file]
+    return replace(failure, path=str(path), rerun=shlex.join(again), visualize=shlex.join(serve))
 
 
 def check_folder(folder: Where) -> None:
@@ -144,12 +174,12 @@ def _files(paths: Iterable[Where]) -> Iterator[Path]:
         yield from [each for each in cases if not each.is_dir()] or [path]
 
 
-def _load(path: Path) -> Case:
+def _load(path: Path, find: Find) -> Case:
     if path.is_dir():
         raise CaseFileError(f"{path}: this folder holds no {SUFFIX} file.")
     if not path.is_file():
         raise CaseFileError(f"{path}: there is no such file or folder.")
-    case = Case.load(path)
+    case = Case.load(path, find)
     # A layer reads masks and indices in any dtype that can hold them, and so must the kit.
     case = replace(case, inputs=case.layer.prepare(case.inputs)[0])
     with about(str(path)):
@@ -171,7 +201,8 @@ def _check_counts(case: Case) -> None:
 
 def _with_whole_upstream(case: Case) -> Case:
     """An upstream gradient that is left out stands for zeros, and a lone one may have an axis."""
-    outputs = case.layer.forward(*case.inputs, backend="numpy", strict=False).outputs
+    with asking_the_reference(case.layer):
+        outputs = case.layer.forward(*case.inputs, backend="numpy", strict=False).outputs
     whole = (
         np.zeros_like(y) if dy is None else dy.reshape(()) if dy.size == 1 and not y.ndim else dy
         for dy, y in zip_longest(case.grad_outputs, outputs)
@@ -196,7 +227,7 @@ def _too_many(case: Case, role: Role) -> str:
     return f"{case.layer.name} has {counted(count, 'output')}, so {Slot(role, count)} is too many."
 
 
-def _holds_results(path: Path) -> bool:
+def _holds_results(path: Path, find: Find) -> bool:
     with suppress(CaseFileError):
-        return path.exists() and bool(Case.load(path).outputs)
+        return path.exists() and bool(Case.load(path, find).outputs)
     return False

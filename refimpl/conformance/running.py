@@ -1,21 +1,19 @@
 """Running a backend over the cases."""
 
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from .drawing.recipes import Trial
 from .drawing.selection import Selection
-from .files import Where, check_folder, flags, judge_files, make_folder, with_commands
+from .files import Find, Where, check_folder, flags, judge_files, make_folder, with_commands
+from .giving_up import Losses
 from .judging.examiner import Examiner, examiner_of
 from .judging.verdict import Judgement
 from .loading import Named, name_of, opened
-from .reports import Report
-from .reports.results import Failure, Outcome, Progress
-from .shrinking.failures import shrunk_failures
-
-_SECONDS_FOR_ERRORS = 60  # of one layer in one dtype. Only hangs add up to this
+from .reports import Report, finished
+from .reports.results import INTERRUPTED, Failure, Outcome, Progress
+from .shrinking.failures import Failed, shrunk_failures
 
 
 def conform(
@@ -40,47 +38,38 @@ def conform(
     another framework, as in {"ties": "split"}, and `precision` an arithmetic coarser than its
     arrays, such as "tf32". Attributes of the backend with those names count too. The shrunk
     failures are written to the folder `save`, if one is given.
+
+    After Ctrl-C, the KeyboardInterrupt has what was done as its `report`.
     """
     selection = Selection(layers, dtypes, seed)
     if save:
         check_folder(save)
-    outcomes: list[Outcome] = []
-    failures: list[Failure] = []
     with opened(backend, timeout) as function:
         examiner = examiner_of(function, conventions, precision, selection.layers)
         selection.precision = examiner.precision
-        for done, trials in enumerate(selection):
-            examined = []
-            for trial, verdict in _examine_all(examiner, trials):
-                examined.append((trial, verdict))
-                if progress:
-                    progress((done + len(examined) / len(trials)) / len(selection), trial.name)
-            # One case can match a convention by luck, while others show that it is not followed.
-            refuted = {each for _, verdict in examined for each in verdict.refutes}
-            failed = []
-            for trial, verdict in examined:
-                lucky = not refuted.isdisjoint(verdict.conventions)
-                outcome = Outcome.of(trial.name, verdict)
-                outcomes.append(replace(outcome, convention=None) if lucky else outcome)
-                failed += [(trial, verdict)] * (verdict.failed and not lucky)
-            for failure in shrunk_failures(examiner, failed):
-                failures.append(saved(failure, save, backend, examiner))
-    return replace(_report(backend, examiner, outcomes, failures), seed=int(seed))
+        run = _Run(examiner, selection, progress or (lambda share, name: None))
+        for place in range(len(selection)):
+            failures = run.examine(place)
+            run.failures += [saved(each, save, backend, examiner) for each in failures]
+    report = _report(backend, examiner, run.outcomes, run.failures)
+    return finished(replace(report, seed=int(seed), interrupted=run.interrupted))
 
 
 def replay(
     backend: Named,
     paths: Sequence[Where],
+    find: Find,
     conventions: Any = None,
     *,
+    layers: Any = (),
     precision: str | None = None,
-    timeout: float = 10.0,
 ) -> Report:
     """Run a backend on the inputs of some case files, such as saved failures."""
-    with opened(backend, timeout) as function:
-        examiner = examiner_of(function, conventions, precision)
-        outcomes, failures = judge_files(paths, examiner, _rerun(backend, examiner), None)
-    return _report(backend, examiner, outcomes, failures)
+    with opened(backend) as function:
+        examiner = examiner_of(function, conventions, precision, layers)
+        judged = judge_files(paths, examiner, find, _rerun(backend, examiner), None)
+    report = _report(backend, examiner, judged.outcomes, judged.failures)
+    return finished(replace(report, interrupted=judged.interrupted))
 
 
 def saved(failure: Failure, folder: Where | None, target: Named, examiner: Examiner) -> Failure:
@@ -92,17 +81,57 @@ def saved(failure: Failure, folder: Where | None, target: Named, examiner: Exami
     return with_commands(failure, path, _rerun(target, examiner))
 
 
-def _examine_all(examiner: Examiner, trials: list[Trial]) -> Iterator[tuple[Trial, Judgement]]:
-    lost = 0.0
-    for trial in trials:
-        if lost > _SECONDS_FOR_ERRORS:
-            reason = f"the backend had spent {_SECONDS_FOR_ERRORS} s on errors in this layer"
-            yield trial, Judgement(trial.case, "not run", (reason,))
-            continue
-        began = time.monotonic()
-        verdict = examiner.examine(trial.case)
-        lost += (time.monotonic() - began) * (verdict.symptom.kind == "raised")
-        yield trial, verdict
+class _Run:
+    """What has been found so far. A run that stops early still lists all that it left out."""
+
+    def __init__(self, examiner: Examiner, selection: Selection, progress: Progress) -> None:
+        self.examiner, self.selection, self.progress = examiner, selection, progress
+        self.outcomes: list[Outcome] = []
+        self.failures: list[Failure] = []
+        self.losses, self.interrupted = Losses(), False
+
+    def examine(self, place: int) -> list[Failure]:
+        """The failures of one layer in one dtype."""
+        trials: list[Trial] = []
+        verdicts: list[Judgement] = []
+        cls, dtype = self.selection.groups[place]
+        self.losses.begin(cls)
+        try:
+            trials = [] if self._stopped else self.selection.trials(cls, dtype)
+            while len(verdicts) < len(trials) and not self._stopped:
+                trial = trials[len(verdicts)]
+                verdicts.append(self.losses.examine(self.examiner, trial.case))
+                done = place + len(verdicts) / len(trials)
+                self.progress(done / len(self.selection), trial.name)
+        except KeyboardInterrupt:
+            self.interrupted = True
+        failed = self._record(list(zip(trials, verdicts, strict=False)))
+        names = [each.name for each in trials[len(verdicts) :]]
+        if self._stopped:
+            for name in names if trials else [f"{cls.__name__}-{dtype}"]:
+                self.outcomes.append(Outcome(name, cls.__name__, dtype, "not run", self._stopped))
+        try:
+            if not (self.interrupted or self.losses.hopeless):
+                return list(shrunk_failures(self.examiner, failed))
+        except KeyboardInterrupt:
+            self.interrupted = True
+        return list(shrunk_failures(self.examiner, failed, calls=False))
+
+    @property
+    def _stopped(self) -> str:
+        return INTERRUPTED if self.interrupted else self.losses.reason
+
+    def _record(self, examined: list[tuple[Trial, Judgement]]) -> list[Failed]:
+        """Add the outcomes, and return the cases that count as failed."""
+        # One case can match a convention by luck, while others show that it is not followed.
+        refuted = {each for _, verdict in examined for each in verdict.refutes}
+        failed = []
+        for trial, verdict in examined:
+            lucky = not refuted.isdisjoint(verdict.conventions)
+            outcome = Outcome.of(trial.name, verdict)
+            self.outcomes.append(replace(outcome, convention=None) if lucky else outcome)
+            failed += [(trial, verdict)] * (verdict.failed and not lucky)
+        return failed
 
 
 def _rerun(target: Named, examiner: Examiner) -> list[str]:
@@ -116,7 +145,7 @@ def _subject(target: Named) -> str:
 
 
 def _report(
-    target: Named, examiner: Examiner, outcomes: list[Outcome], failures: list[Failure]
+    target: Named, examiner: Examiner, outcomes: Sequence[Outcome], failures: list[Failure]
 ) -> Report:
     declared, precision = tuple(map(str, examiner.declared)), examiner.precision or None
     return Report(_subject(target), tuple(outcomes), failures, None, declared, precision)

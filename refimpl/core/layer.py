@@ -1,7 +1,7 @@
 """A layer, and a case of one. Each leads to the other, so they share a file."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NoReturn, dataclass_transform
 
@@ -102,10 +102,12 @@ class Case:
         casefile.write(path, self.layer, groups, self.source, self.precision)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Case":
-        """Read a case file, whose layer must be in `refimpl.LAYERS`."""
+    def load(
+        cls, path: str | os.PathLike[str], find: Callable[[str], type[Layer]] = LAYERS.find
+    ) -> "Case":
+        """Read a case file. `find` gives the class for the name of its layer."""
         with about(os.fspath(path)):
-            layer, groups, metadata = casefile.read(path, LAYERS.find)
+            layer, groups, metadata = casefile.read(path, find)
         inputs, grad_outputs, outputs, grad_inputs = groups
         if grad_inputs:
             grad_inputs += (None,) * (len(inputs) - len(grad_inputs))

@@ -4,6 +4,7 @@ import importlib.util
 import linecache
 import sys
 import traceback
+from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
 
@@ -23,6 +24,10 @@ def load_module(path: Path) -> ModuleType:
         raise DefinitionError(f"{path} is not a Python file: its name must end in .py.")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     sys.path.append(str(path.resolve().parent))  # so that it can import the files beside it
+    packages = list(takewhile(lambda p: (p / "__init__.py").is_file(), path.resolve().parents))
+    if packages:  # and those of its package, by relative imports too
+        sys.path.append(str(packages[-1].parent))
+        module.__package__, module.__spec__ = ".".join(p.name for p in reversed(packages)), None
     try:
         spec.loader.exec_module(module)
     except SystemExit as error:

@@ -180,6 +180,7 @@ class Marker:
         def backend(layer: Layer, inputs: Sequence[Array], upstream: Sequence[Array]) -> object:
             given = tuple(inputs[:count])
             tame = all(a is not None and a.size and np.isfinite(a).all() for a in given)
+            tame = tame and all(np.isfinite(each).all() for each in upstream)
             if not tame or sum(each.size for each in given) > _MOST_ELEMENTS:
                 raise NotImplementedError("beyond the exercise")
             try:

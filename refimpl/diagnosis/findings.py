@@ -71,7 +71,10 @@ class Finding:
 class Symptom(NamedTuple):
     """What tells one way in which a backend fails from another."""
 
-    kind: Literal["", "wrong", "shape", "dtype", "raised", "modified", "returned", "missing"] = ""
+    kind: (
+        Literal["", "wrong", "coarse", "shape", "dtype", "modified", "returned", "missing"]
+        | Literal["raised", "crashed", "hung"]
+    ) = ""
     slot: Slot | None = None  # the result that is wrong or misshapen
     error: str = ""  # the class of what was raised
 

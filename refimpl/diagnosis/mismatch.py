@@ -21,6 +21,7 @@ class Mismatch:
     inputs: Sequence[tuple[str, Shape]] = ()  # a wrong factor may count something in these
     outputs: Sequence[Shape] = ()
     witnesses = 1  # how many different wrong values a factor or an order must explain
+    suspected = False  # whether a richer case has shown the cause, so that it need only fit here
     most_found = 0  # the wrong elements that a search can find, if not all were measured
 
     def __init__(self, got: Array, truth: Array, bars: Array, slack: Array, wrong: Array) -> None:

@@ -34,9 +34,12 @@ def non_finite(m: Mismatch) -> Diagnosis | None:
 
 
 def lost_nan(m: Mismatch) -> Diagnosis | None:
-    if not np.isnan(m.truth[:, m.wrong]).all():
-        return None
-    return Diagnosis("", "A NaN in the input is lost. Comparisons, fmax and fmin drop NaN.")
+    truth = m.truth[:, m.wrong]
+    if np.isnan(truth).all():
+        return Diagnosis("", "A NaN that it is given is lost. Comparisons, fmax and fmin drop NaN.")
+    if np.isinf(truth).all() and np.isfinite(m.got[:, m.wrong]).all():
+        return Diagnosis("", "An infinity that it is given is lost. Look for a clamp.")
+    return None
 
 
 def only_zeros(m: Mismatch) -> Diagnosis | None:
@@ -76,7 +79,7 @@ def scaled(m: Mismatch) -> Diagnosis | None:
     simple = Fraction(factor).limit_denominator(4)
     # Any one number is a multiple of any other, so one alone must be a simple multiple.
     lone = (np.abs(m.truth[0]) > m.bars[0]).sum() < 2 and sum(map(math.prod, m.outputs)) < 2
-    if lone and not abs(simple / factor - 1) < 2 * precision:
+    if lone and not m.suspected and not abs(simple / factor - 1) < 2 * precision:
         return None
     return Diagnosis("scale", f"It is {_name_factor(m, factor, precision)}.")
 

@@ -2,17 +2,16 @@
 
 import os
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
 import numpy as np
 
-from refimpl.core import Array, Layer, OptionError, Size, pair, slots_of
+from refimpl.core import Array, Layer, Size, pair, slots_of
 from refimpl.core.arrays import widest
 from refimpl.core.definition.options import as_text, options_of
 from refimpl.core.definition.slots import present
-from refimpl.supervisor import NoAnswerError, Supervisor
+from refimpl.supervisor import NoAnswerError, Patience, Supervisor
 
 from . import abi
 from .abi import LibraryError
@@ -22,15 +21,11 @@ from .child import Request, Results, answer, load
 class LibraryBackend(AbstractContextManager["LibraryBackend"]):
     """Calls the library for each case. A crash or a hang is a `LibraryError` for that case alone.
 
-    A case may take `timeout` seconds. Once one has hung, the others get a tenth of that, or ten
-    times the slowest answer so far if that is more, so that a run over many hangs still ends.
+    A case may take `timeout` seconds, and less once another of its layer has hung.
     """
 
     def __init__(self, path: str | os.PathLike[str], timeout: float = 10.0) -> None:
-        if not 0 < timeout <= threading.TIMEOUT_MAX:
-            raise OptionError(f"timeout must be a positive number of seconds, but is {timeout}.")
-        self.path, self.timeout = abi.locate(path), timeout
-        self._slowest, self._has_hung = 0.0, False
+        self.path, self.timeout, self._patience = abi.locate(path), timeout, Patience(timeout)
         self._lock, self._child = threading.Lock(), Supervisor()
         self._load()  # so that a library which cannot be loaded is refused here, once
 
@@ -41,11 +36,8 @@ class LibraryBackend(AbstractContextManager["LibraryBackend"]):
         with self._lock:
             if self._child.pid is None:
                 self._load()
-            patience = max(self.timeout / (10 if self._has_hung else 1), 10 * self._slowest)
-            began, seconds = time.monotonic(), min(patience, self.timeout)
-            with self._blaming("on this case"):
+            with self._blaming("on this case"), self._patience.waiting(layer.name) as seconds:
                 outputs, gradients = self._child.call(answer, self.path, request, seconds=seconds)
-            self._slowest = max(self._slowest, time.monotonic() - began)
         return outputs, None if gradients is None else gradients[: len(inputs)]
 
     def close(self) -> None:
@@ -73,8 +65,7 @@ class LibraryBackend(AbstractContextManager["LibraryBackend"]):
         try:
             yield
         except NoAnswerError as error:
-            self._has_hung |= error.status is None
-            raise LibraryError(f"{os.path.basename(self.path)} {error} {when}.") from None
+            raise LibraryError(f"{os.path.basename(self.path)} {error} {when}.") from error
 
 
 def config_of(layer: Layer) -> str:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import refimpl
-from refimpl.conformance import assert_conforms, pytest_cases, running
+from refimpl.conformance import assert_conforms, giving_up, pytest_cases
 from refimpl.conformance.dtypes import DTYPES
 from refimpl.conformance.judging.examiner import examiner_of
 from tests.support.backends import first_failure, right, scaled, trials_of
@@ -93,7 +93,7 @@ def test_the_other_cases_still_run_after_an_error():
 
 
 def test_endless_slow_errors_end_the_layer_and_are_not_shown_as_run(monkeypatch):
-    monkeypatch.setattr(running, "_SECONDS_FOR_ERRORS", 0)
+    monkeypatch.setattr(giving_up, "_SECONDS_FOR_ERRORS", 0)
     counts = refimpl.conform(raises, ["Tanh"]).table["Tanh"]["float32"].counts
     assert (counts["fail"], set(counts)) == (1, {"fail", "not run"})
 

@@ -118,3 +118,20 @@ def test_two_faults_of_one_result_are_both_reported():
 
     report = refimpl.conform(backends.changing("output.0", two_faults), "Tanh")
     assert {f.case.inputs[0].flags.c_contiguous for f in report.failures} == {True, False}
+
+
+def test_the_evidence_is_that_of_the_case_that_is_shown():
+    """A mean where a sum is due: the factor differs from case to case."""
+    backend = backends.changing("grad_input.0", lambda dx, _, x: dx / max(x.size, 1))
+    (failure, *_) = refimpl.conform(backend, ["Tanh"]).failures
+    assert (failure.cause, failure.case.inputs[0].size) == ("scale", 2)
+    assert "It is 0.5 times the true gradient." in failure.message
+
+
+def test_a_pattern_is_shown_on_a_case_that_has_room_for_it():
+    failure = first_failure(
+        backends.changing("output.0", backends.past(-1, 2)), "AvgPool2d", "medium"
+    )
+    wrong = failure.comparisons[0].wrong
+    assert (failure.cause, wrong[:, :, -1].all(), wrong[:, :, :-1].any()) == ("border", True, False)
+    assert wrong.shape[2] > 2

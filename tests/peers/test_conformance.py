@@ -19,6 +19,7 @@ from tests.support import student
 from tests.support.cases import with_reals
 
 NAN = np.nan
+STALLING = ("Embedding", "LayerNorm", "LSTM", "Conv2d", "ConvTranspose2d")
 
 
 def examine(peer, case):
@@ -29,9 +30,46 @@ def has(test, case):
     return any(each is not None and test(each.astype(float)).any() for each in case.inputs)
 
 
+def without_onednn(case):
+    before, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False
+    try:
+        return examine("torch", case)
+    finally:
+        torch.backends.mkldnn.enabled = before
+
+
+def known_fault_of_onednn(verdict):
+    """Of its convolutions for AVX-512. Each must have its own marks, and go when oneDNN is off."""
+    (x, weight, _), wrong = verdict.case.inputs, verdict.first_wrong
+    if x.dtype == F32:
+        fits = wrong.name == "grad_input.1" and weight.shape[3] >= 14 and is_one_column(verdict)
+    else:
+        infinite = np.isinf(wrong.target.value) & np.isnan(wrong.got)
+        fits = x.dtype == BF16 and infinite[wrong.wrong].all()
+    return fits and without_onednn(verdict.case).status == "pass"
+
+
+def is_one_column(verdict):
+    return verdict.case.grad_outputs[0].shape[3] == 1
+
+
+def has_stalled(verdict):
+    """A gradient that was gathered in 16 bits has stopped at a power of 2."""
+    wrong = verdict.first_wrong
+    got, truth = wrong.got[wrong.wrong], wrong.target.value[wrong.wrong]
+    short = verdict.case.grad_outputs[0].itemsize == 2
+    return short and ((np.frexp(got)[0] == 0.5) & (got >= 32) & (got < truth)).all()
+
+
 def known_fault_of_torch(verdict):
     case, slot = verdict.case, verdict.symptom.slot
-    gradient = verdict.symptom.kind == "wrong" and slot.direction == "backward"
+    if verdict.symptom.kind != "wrong":
+        return False
+    gradient = slot.direction == "backward"
+    if case.layer.name in STALLING and gradient and has_stalled(verdict):
+        return True
+    if case.layer.name == "Conv2d":
+        return known_fault_of_onednn(verdict)
     if case.layer.name == "SequenceMax":
         return gradient and slot.position == 0 and (case.grad_outputs[0] < 0).any()
     if case.layer.name == "BatchNorm":
@@ -121,6 +159,54 @@ def test_each_listed_fault_is_still_there(peer, case, backward, theirs, truth):
     assert wrong.name == ("grad_input.0" if backward else "output.0")
     assert wrong.got.flat[-1] == pytest.approx(theirs, 1e-3, nan_ok=True)
     assert wrong.target.value.flat[-1] == pytest.approx(truth, 1e-3, nan_ok=True)
+
+
+def ones(*shape, dtype=F32):
+    return np.ones(shape, dtype)
+
+
+@pytest.mark.parametrize(
+    ("case", "name", "truth"),
+    [
+        (
+            small(layers.Conv2d(), F32, ones(2, 1, 29, 17), ones(1, 1, 1, 17), None),
+            "grad_input.1",
+            58,
+        ),
+        (
+            small(layers.Conv2d(), BF16, [[[[-np.inf] * 2]]], [[[[1, 1]]]], None),
+            "output.0",
+            -np.inf,
+        ),
+    ],
+)
+def test_the_faults_of_onednn_come_with_avx512_and_go_with_onednn(case, name, truth):
+    right = without_onednn(case)
+    assert right.status == "pass"
+    assert all((each.got == truth).all() for each in right.comparisons if each.name == name)
+    verdict = examine("torch", case)
+    if verdict.failed:  # which kernel runs is oneDNN's choice, by the CPU
+        assert torch.backends.cpu.get_cpu_capability() == "AVX512"
+        assert verdict.first_wrong.name == name
+        assert known_fault_of_torch(verdict)
+
+
+@pytest.mark.parametrize("peer", ["torch", "jax"])
+def test_an_embedding_gathers_its_gradient_in_bfloat16(peer):
+    wrong = examine(peer, small(layers.Embedding(), BF16, np.zeros(1024, int), [[1]])).first_wrong
+    assert (wrong.got.item(), wrong.target.value.item()) == (256, 1024)
+
+
+def test_pytorchs_layer_norm_gathers_dbias_in_bfloat16():
+    case = small(layers.LayerNorm(), BF16, ones(1024, 1, dtype=BF16), [1], [0])
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # each has a sum of its own
+    try:
+        wrong = examine("torch", case).first_wrong
+    finally:
+        torch.set_num_threads(threads)
+    assert (wrong.name, wrong.target.value.item()) == ("grad_input.2", 1024)
+    assert wrong.got.item() == 256
 
 
 def test_jax_cannot_compile_attention_on_one_number_in_bfloat16():

@@ -169,6 +169,18 @@ def rare_combination(layer, x, weight, bias):
     return unusual and layer.padding == 0 and bias is not None
 
 
+def embedding_gathering_in(accumulator):
+    """Adds each row of dy in turn, as atomics do."""
+
+    def backend(layer, inputs, grad_outputs):
+        (indices, weight), (dy,) = inputs, grad_outputs
+        dweight = np.zeros(weight.shape, accumulator or weight.dtype)
+        np.add.at(dweight, indices, dy.astype(dweight.dtype))
+        return (weight[indices],), (None, dweight.astype(weight.dtype))
+
+    return backend
+
+
 # The layer, the cases among which it must show, and the backend. None is in the catalogue.
 PLANTED = {
     "ceil overhang is counted": (
@@ -217,6 +229,8 @@ PLANTED = {
     "ReLU(-inf) by a product": ("ReLU", "inf", changing("output.0", lambda y, _, x: y + 0 * x)),
     "tanh is clipped": ("Tanh", "", misreading(0, lambda x: x.clip(-5, 5))),
     "dy is clipped": ("Sigmoid", "upstream", misreading("dy", lambda dy: dy.clip(-10, 10))),
+    "NaN in dy is lost": ("Linear", "upstream", misreading("dy", lambda dy: np.fmax(dy, -1e30))),
+    "inf in dy is clamped": ("GELU", "upstream", misreading("dy", lambda dy: dy.clip(-6e4, 6e4))),
     "eps is ignored": (
         "RMSNorm",
         "small",

@@ -10,6 +10,7 @@ from refimpl.core.layer import draw_case
 
 from ..cases import real_inputs, with_gradients
 from ..dtypes import coarser, numpy_dtype
+from ..reference import asking_the_reference
 from .values import LAYOUTS, UPSTREAMS, VALUES, arranged
 
 MOST_ELEMENTS = 70_000  # of one array
@@ -43,13 +44,15 @@ class Recipe:
     def make(self) -> "Trial":
         """The case. A RefimplError means that these choices give none."""
         draw = _Scripted(self)
-        case = draw_case(self.layer, draw, self.options)
+        with asking_the_reference(self.layer):
+            case = draw_case(self.layer, draw, self.options)
         left_off = len(self.layer.declared_inputs()) - len(case.inputs)
         inputs: list[Array] = [*case.inputs, *[None] * left_off]
         reach = coarser(self.dtype, self.precision).replace("tf32", "float16")
         floats = with_gradients(case)
         is_pair = len(floats) == 2 and inputs[floats[0]].shape == inputs[floats[1]].shape
-        for i in floats if is_pair and self.values == "offsets" else floats[self.changed :][:1]:
+        on_all = self.values == "positive" or (is_pair and self.values == "offsets")
+        for i in floats if on_all else floats[self.changed :][:1]:
             if inputs[i].size:
                 inputs[i] = VALUES[self.values](inputs[i], draw.rng, reach)
         dtype = numpy_dtype(self.dtype)

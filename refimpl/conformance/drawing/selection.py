@@ -21,16 +21,18 @@ class Selection:
         self.layers = list(dict.fromkeys(classes))
         typed = ["float32"] if dtypes is None else _items(dtypes)
         names = (n for each in typed for n in (DTYPES if str(each) == "all" else [each]))
-        self.dtypes = list(dict.fromkeys(map(dtype_name, names)))
+        dtypes = dict.fromkeys(map(dtype_name, names))
+        self.groups = [(cls, dtype) for cls in self.layers for dtype in dtypes]
 
     def __len__(self) -> int:
-        return len(self.layers) * len(self.dtypes)
+        return len(self.groups)
 
     def __iter__(self) -> Iterator[list[Trial]]:
         """The cases of each layer in each dtype, drawn only when their turn comes."""
-        for cls in self.layers:
-            for dtype in self.dtypes:
-                yield draw_trials(cls, dtype, self.seed, self.precision)
+        return (self.trials(*group) for group in self.groups)
+
+    def trials(self, cls: type[Layer], dtype: str) -> list[Trial]:
+        return draw_trials(cls, dtype, self.seed, self.precision)
 
 
 def _items(typed: Any) -> Iterator[Any]:

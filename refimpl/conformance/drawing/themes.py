@@ -10,14 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from refimpl.core import Case, InputError, Layer, LimitError
+from refimpl.core import Case, DefinitionError, InputError, Layer, LimitError, OptionError
 from refimpl.core.definition.draw import generator
 
 from ..cases import elements, map_reals, with_gradients
-from ..dtypes import widened
+from ..dtypes import coarser, widened
+from ..reference import RefusedError, asking_the_reference
 from .combinations import Combinations
 from .recipes import Recipe, Trial
-from .values import LAYOUTS, UPSTREAMS, VALUES
+from .values import LAYOUTS, VALUES
 
 TILES = (17, 33, 64, 65)  # one past the usual tiles, and one that fills them exactly
 LONGEST_TILE = 129
@@ -28,6 +29,7 @@ _LEAST_PLAIN = 24
 _MOST_PAIRS = 21
 _SHAPES = 24
 _REPEATS = {"ties": 10, "nan": 8, "minus-inf": 6, "masked": 8, "saturated": 4, "offset": 4}
+_STALLS = {"bfloat16": 1025, "float16": 4100}  # terms near 1, whose sum stops at 256 or 2,048
 _SHARES = (0, 0.3, 0, 0.6)  # of the options that leave the example's values, case by case
 
 Change = Callable[[Trial], Trial | None]
@@ -38,17 +40,19 @@ def draw_trials(
     cls: type[Layer], dtype: str = "float32", seed: int = 0, precision: str = ""
 ) -> list[Trial]:
     """Every case of one layer in one dtype, named like "Conv2d-float32-tile-3"."""
-    cls.example()  # a layer that cannot draw its inputs says why here
     drawer = _Drawer(cls, dtype, seed, precision)
     counts: Counter[str] = Counter()
     trials = []
     themes = drawer.options, drawer.values, drawer.layouts, drawer.empty, drawer.tiles
-    for themed in (*themes, drawer.usual, drawer.later_nans):
+    for themed in (*themes, drawer.usual, drawer.later_nans, drawer.overflows, drawer.sums):
         for theme, trial in themed():
             if trial:
                 name = f"{cls.__name__}-{dtype}-{theme}-{counts[theme]}"
                 trials.append(replace(trial, name=name))
                 counts[theme] += 1
+    if not trials:
+        cls.example()  # for the layer's own error
+        raise DefinitionError(f"{cls.__name__}: none of the cases that it draws can be used.")
     return trials
 
 
@@ -57,6 +61,7 @@ class _Drawer:
         self.cls, self.dtype, self.precision = cls, dtype, precision
         entropy = int(generator(seed).integers(2**62)), zlib.crc32(cls.__name__.encode())
         self.rng = np.random.default_rng(entropy)
+        self.example = _example(cls)
         self.combinations = Combinations(cls, self.rng)
         self.long_axes: set[tuple[int, int]] = set()
 
@@ -68,18 +73,18 @@ class _Drawer:
             yield "medium", self._draw(share, lambda trial: self._grown(trial, 400))
 
     def values(self) -> Themed:
-        for values in [each for each in VALUES if each not in ("plain", "rising")]:
+        for values in [each for each in VALUES if each not in ("plain", "rising", "positive")]:
             for i, share in zip(range(_REPEATS.get(values, 2)), cycle(_SHARES)):
                 upstream = "negative" if i % 5 == 4 else "signed"
                 yield values, self._draw(share, values=values, upstream=upstream, typical=not i)
-        for upstream in list(UPSTREAMS)[1:]:
+        for upstream in ("negative", "sparse", "large", "small"):
             for share in _SHARES[:2]:
                 yield "upstream", self._draw(share, upstream=upstream, typical=not share)
 
     def usual(self) -> Themed:
         """What real networks use, and so what backends have special code for."""
-        example = self.cls.example().layer.options
         for options, script in self.cls.usual_cases:
+            example = self.cls.example().layer.options
             fields = {"options": example | dict(options), "script": tuple(script), "typical": True}
             for length in (4, 9):
 
@@ -92,8 +97,25 @@ class _Drawer:
 
     def later_nans(self) -> Themed:
         """A NaN in each real input but the first, such as a weight."""
-        for place in range(1, len(with_gradients(self.cls.example()))):
+        for place in range(1, len(with_gradients(self.example)) if self.example else 0):
             yield "later-nan", self._draw(0, values="nan", changed=place, typical=True)
+
+    def overflows(self) -> Themed:
+        for theme, upstream in (("upstream-nan", "NaN"), ("upstream-inf", "infinite")):
+            for share in _SHARES[:3]:
+                yield theme, self._draw(share, upstream=upstream, typical=not share)
+
+    def sums(self) -> Themed:
+        """Each axis in turn is so long that a sum along it stalls, if it is kept in 16 bits."""
+        length = _STALLS.get(coarser(self.dtype, self.precision), 0)
+        sample = self._draw(0, typical=True, longest=1) if length else None
+        fields = {"typical": True, "values": "positive", "upstream": "positive"}
+        for axis, place in enumerate(_lengths(sample) if sample else ()):
+            if sample and _counts_inputs(sample, place):
+                continue
+            # Some layers need a second element elsewhere, as a BatchNorm does.
+            trials = (self._long({axis: length}, 0, longest=n, **fields) for n in (1, 2))
+            yield "sum", next(filter(None, trials), None)
 
     def layouts(self) -> Themed:
         def roomy(trial: Trial) -> Trial:  # an axis of length 1 has no stride to misread
@@ -184,6 +206,17 @@ class _Drawer:
         return None
 
 
+def _example(cls: type[Layer]) -> Case | None:
+    """None if the layer refuses the example's shape. One that cannot draw at all says why here."""
+    try:
+        with asking_the_reference(cls):
+            return cls.example()
+    except RefusedError as refusal:
+        if isinstance(refusal.__cause__, DefinitionError | OptionError):
+            raise refusal.__cause__ from None
+        return None
+
+
 def is_fair(case: Case) -> bool:
     """Whether every input has an axis, as many languages require, and the options and shapes alone
     leave the outputs finite. A pooling window that misses the image does not, and some frameworks
@@ -191,13 +224,25 @@ def is_fair(case: Case) -> bool:
     if any(each is not None and not each.ndim for each in case.inputs):
         return False
     tame = map_reals(lambda a: np.where(np.isfinite(widened(a)), widened(a), 1), case.inputs)
-    run = case.layer.forward(*tame, backend="numpy", strict=False)
+    try:
+        with asking_the_reference(case.layer):
+            run = case.layer.forward(*tame, backend="numpy", strict=False)
+    except RefusedError:
+        return True  # for its values, which the report will say
     return all(np.isfinite(output).all() for output in run.outputs)
 
 
 def _lengths(trial: Trial) -> list[int]:
     """The places of the choices that are lengths."""
     return [i for i, choice in enumerate(trial.choices) if choice.most is None]
+
+
+def _counts_inputs(trial: Trial, place: int) -> bool:
+    """Whether this length is the number of arrays, as one of Concat's is."""
+    with suppress(InputError, LimitError):
+        more = _stretched(trial, {place: trial.choices[place].value + 1})
+        return len(more.case.inputs) > len(trial.case.inputs)
+    return False
 
 
 def _long_axes(case: Case) -> set[tuple[int, int]]:

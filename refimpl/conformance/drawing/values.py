@@ -48,6 +48,18 @@ def _masked(x: Array, rng: Rng, dtype: str) -> Array:
     return np.where(chosen, -np.inf, x)
 
 
+def _near_one(x: Array, rng: Rng) -> Array:
+    """Terms that never cancel, so that a sum grows until a short accumulator stalls."""
+    return rng.uniform(0.75, 1, x.shape)
+
+
+def _few(value: Array | float, dy: Array, rng: Rng) -> Array:
+    """One cell takes the value, or now and then several. Most results then stay finite."""
+    chosen = np.asarray(rng.random(dy.shape) < rng.choice([0, 0, 0.3]))
+    chosen.flat[rng.integers(dy.size, size=1) if dy.size else []] = True
+    return np.where(chosen, value, dy)
+
+
 # Each changes the main input, which is the first that has a gradient.
 VALUES: dict[str, Values] = {
     "plain": lambda x, rng, dtype: x,
@@ -65,6 +77,7 @@ VALUES: dict[str, Values] = {
     "inf": _some(np.inf),
     "minus-inf": _some(-np.inf),
     "masked": _masked,
+    "positive": lambda x, rng, dtype: _near_one(x, rng),  # on every input
 }
 
 UPSTREAMS: dict[str, Callable[[Array, Rng], Array]] = {
@@ -73,6 +86,9 @@ UPSTREAMS: dict[str, Callable[[Array, Rng], Array]] = {
     "sparse": lambda dy, rng: np.where(rng.random(dy.shape) < 0.5, dy, 0.0),
     "large": lambda dy, rng: dy * 64,
     "small": lambda dy, rng: dy / 1024,
+    "positive": _near_one,
+    "NaN": lambda dy, rng: _few(np.nan, dy, rng),
+    "infinite": lambda dy, rng: _few(np.copysign(np.inf, dy), dy, rng),
 }
 
 

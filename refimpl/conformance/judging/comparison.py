@@ -15,9 +15,11 @@ class Comparison:
     def __init__(self, slot: Slot, result: Array, target: Target) -> None:
         self.slot, self.name, self.title = slot, slot.name, slot.title
         self.got, self.target = widened(result), target
-        self.judged = np.broadcast_to(~(target.undefined | target.waived), self.got.shape)
+        spread = target.tainted & ~np.isfinite(self.got) & np.isfinite(target.value)
+        undefined, left_out = target.undefined | spread, target.waived | target.unknown
+        self.judged = np.broadcast_to(~(undefined | left_out), self.got.shape)
         used = _used(self.got, target)
-        self.listed = (used > 1) & target.undefined & ~target.waived  # differs, and does not fail
+        self.listed = (used > 1) & undefined & ~left_out  # differs, and does not fail
         self.used = np.where(self.judged, used, 0.0)  # each cell's share of its tolerance
         self.wrong = np.asarray(self.used > 1)
         self.share = float(self.used.max(initial=0))
@@ -35,7 +37,7 @@ class Comparison:
     @property
     def lucky(self) -> bool:
         """Whether it is all zeros, or has NaN, and only a wide tolerance lets that through."""
-        stray_nan = self.judged & np.isnan(self.got) & ~np.isnan(self.target.value)
+        stray_nan = self.judged & np.isnan(self.got) & ~_same(self.got, self.target)
         return bool(stray_nan.any()) or (self.blunt and not self.got.any())
 
     def lines(self) -> list[str]:
@@ -63,10 +65,15 @@ class Comparison:
         return f"{where}the backend gave {got:.{digits}g}, and {ours} {value:.{digits}g}"
 
 
+def _same(got: Array, target: Target) -> Array:
+    lost = (lambda array: ~np.isfinite(array)) if target.tainted else np.isnan
+    return (got == target.value) | (lost(got) & lost(target.value))
+
+
 def _used(got: Array, target: Target) -> Array:
     """Written so that a NaN on either side can only come out as too much, unless it is on both."""
     with np.errstate(all="ignore"):
         share = np.abs(got - target.value) / target.allowed
-    same = (got == target.value) | (np.isnan(got) & np.isnan(target.value))
+    same = _same(got, target)
     anything_goes = target.allowed == np.inf
     return np.where(same | anything_goes, 0.0, np.where(np.isnan(share), np.inf, share))

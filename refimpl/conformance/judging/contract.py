@@ -14,8 +14,9 @@ from refimpl.core.arrays.device import to_host
 from refimpl.core.arrays.strides import strides_of, with_strides
 from refimpl.core.definition.slots import present
 from refimpl.diagnosis import Symptom
+from refimpl.supervisor import NoAnswerError
 
-from ..cases import has_backward, owed
+from ..cases import has_backward, has_gradients, owed
 
 Backend: TypeAlias = Callable[..., Any]  # (layer, inputs, grad_outputs) -> (outputs, grad_inputs)
 _RETURNED = Symptom("returned")
@@ -27,6 +28,10 @@ class Breach(RefimplError):
     def __init__(self, symptom: Symptom, message: str) -> None:
         super().__init__(message)
         self.symptom = symptom
+
+    def __reduce__(self) -> tuple[type, tuple[Symptom, str]]:
+        """For the way back from a child process."""
+        return Breach, (self.symptom, str(self))
 
 
 def call(backend: Backend, case: Case, upstream: Sequence[Array]) -> Case:
@@ -40,12 +45,12 @@ def call(backend: Backend, case: Case, upstream: Sequence[Array]) -> Case:
     try:
         with np.errstate(all="ignore"):
             returned = backend(case.layer, *given)
-    except NotImplementedError:
+    except (NotImplementedError, Breach):
         raise
     except (Exception, SystemExit) as error:
         if isinstance(error, NoGradientError) and not upstream:
             raise NotImplementedError("it insists on a backward pass of indices") from error
-        raise Breach(Symptom("raised", error=type(error).__name__), _describe(error)) from error
+        raise _breach(error) from error
 
     for slot, array in ours.items():
         if (array.shape, array.tobytes()) != (theirs[slot].shape, theirs[slot].tobytes()):
@@ -53,6 +58,16 @@ def call(backend: Backend, case: Case, upstream: Sequence[Array]) -> Case:
             message = f"the backend modified {what}, which it may only read"
             raise Breach(Symptom("modified"), message)
     return _with_results(case, returned, count)
+
+
+def _breach(error: BaseException) -> Breach:
+    for silence in (error, error.__cause__):
+        if isinstance(silence, NoAnswerError):
+            message = f"the backend {error}" if silence is error else str(error)
+            if silence.status is None:
+                return Breach(Symptom("hung"), f"{message}\nIf it is only slow, raise the timeout.")
+            return Breach(Symptom("crashed"), message)
+    return Breach(Symptom("raised", error=type(error).__name__), _describe(error))
 
 
 def _describe(error: BaseException) -> str:
@@ -72,7 +87,11 @@ def _describe(error: BaseException) -> str:
 def _with_results(case: Case, returned: Any, places: int) -> Case:
     if not (isinstance(returned, tuple | list) and len(returned) == 2):
         raise _misfit("a backend returns the pair (outputs, grad_inputs), but this gave", returned)
-    outputs, gradients, slots = returned[0], returned[1] if has_backward(case) else None, case.slots
+    outputs, gradients, slots = (
+        returned[0],
+        returned[1] if has_gradients(case) else None,
+        case.slots,
+    )
     if not isinstance(outputs, tuple | list) or len(outputs) != len(slots.outputs):
         names = ", ".join(case.layer.outputs)
         raise _misfit(f"outputs must be the tuple ({names},), but is", outputs)
@@ -82,6 +101,8 @@ def _with_results(case: Case, returned: Any, places: int) -> Case:
         raise _misfit(f"grad_inputs must be {wanted}, but is", gradients)
     given = present(slots.outputs, outputs) | present(slots.grad_inputs, gradients or ())
     due = slots.outputs if gradients is None else owed(case)
+    if not has_backward(case):  # its author may mean some of its inputs to get no gradient
+        due = [slot for slot in due if slot in given or slot.direction == "forward"]
     arrays = {slot: _array(given.get(slot), slot) for slot in due}
     grad_inputs = () if gradients is None else tuple(map(arrays.get, slots.grad_inputs))
     return replace(case, outputs=tuple(map(arrays.get, slots.outputs)), grad_inputs=grad_inputs)

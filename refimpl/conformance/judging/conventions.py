@@ -38,6 +38,12 @@ class Declared(tuple[Declaration, ...]):
         return [each for each in cls.conventions if (each.name, each.value) in mine]
 
 
+def written_out(typed: object) -> tuple[str, ...]:
+    """Each as text, not yet checked against any layer."""
+    with about("conventions"):
+        return tuple(map(str, _read(typed, None)))
+
+
 def _read(typed: object, layer: str | None) -> Iterator[Declaration]:
     if isinstance(typed, Convention | Declaration):
         typed = str(typed)

@@ -11,8 +11,9 @@ from refimpl.core.arrays.strides import strides_of, with_strides
 
 from ..cases import dtype_of, has_backward
 from ..dtypes import coarser, precision_name, widened
+from ..reference import RefusedError, try_the_reference
 from ..truth import Source
-from ..truth.loops import LoopTruth
+from ..truth.loops import layers_truth
 from .contract import Backend, Breach, call
 from .conventions import Declared
 from .verdict import Judgement, judge
@@ -24,7 +25,7 @@ class Examiner:
     own: Declared  # by the backend itself
     extra: Declared  # for this run
     precision: str = ""  # of the backend's arithmetic, if it says that this is coarser
-    source: Source = LoopTruth
+    source: Source = layers_truth
 
     @property
     def declared(self) -> Declared:
@@ -66,7 +67,10 @@ class Examiner:
         precision = coarse if coarse != dtype_of(case) else None
         case = replace(case, outputs=(), grad_inputs=(), precision=precision)
         try:
+            try_the_reference(case)
             return self.judge(self.answer(case))
+        except RefusedError as refusal:
+            return Judgement(case, "not run", (str(refusal),))
         except NotImplementedError as refusal:
             return Judgement(case, "unsupported", (str(refusal) or "not implemented",))
         except Breach as breach:

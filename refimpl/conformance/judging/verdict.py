@@ -11,9 +11,11 @@ from refimpl.core import Array, Case, Convention, Slot
 from refimpl.diagnosis import Symptom
 
 from ..cases import dtype_of, owed
+from ..reference import RefusedError, asking_the_reference
 from ..truth import Source, Targets
-from ..truth.loops import LoopTruth
+from ..truth.loops import layers_truth
 from .comparison import Comparison
+from .digits import went_through_bfloat16
 
 Status = Literal["pass", "fail", "inconclusive", "unsupported", "not run", "unreadable"]
 
@@ -44,9 +46,17 @@ class Judgement:
 
 
 def judge(
-    case: Case, precision: str, declared: Sequence[Convention] = (), source: Source = LoopTruth
+    case: Case, precision: str, declared: Sequence[Convention] = (), source: Source = layers_truth
 ) -> Judgement:
     """Judge the outputs and gradients that `case` holds. Any of them may be None."""
+    try:
+        with asking_the_reference(case.layer):
+            return _judge(case, precision, declared, source)
+    except RefusedError as refusal:
+        return Judgement(case, "not run", (str(refusal),))
+
+
+def _judge(case: Case, precision: str, declared: Sequence[Convention], source: Source) -> Judgement:
     truth = source(case if case.grad_inputs else replace(case, grad_outputs=()), precision)
     own = truth.under()
     results = {slot: array for slot, array in case.results.items() if slot in own}
@@ -79,6 +89,15 @@ def judge(
         return replace(verdict, conventions=new, refutes=() if new else relevant)
     if complaint := next(_wrong_dtypes(case, results), None):
         return replace(verdict, status="fail", lines=(complaint,), symptom=Symptom("dtype"))
+    if precision == "float16" and (coarse := next(filter(went_through_bfloat16, best), None)):
+        lines = (
+            f"{coarse.title}: every element is a bfloat16 number, so 3 of its 11 bits are lost",
+            "If that is the backend's arithmetic, declare precision=bfloat16.",
+        )
+        return replace(verdict, status="fail", lines=lines, symptom=Symptom("coarse", coarse.slot))
+    if unknown := next((each for each in best if each.target.unknown.any()), None):
+        why = "the layer has no backward pass, and finite differences could not measure all of it"
+        return replace(verdict, status="inconclusive", lines=(f"{unknown.title}: {why}",))
     lucky = [each for each in best if each.lucky]
     if not any(each.sharp for each in best):
         lucky = lucky or [each for each in best if each.blunt]

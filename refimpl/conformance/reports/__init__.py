@@ -10,3 +10,17 @@ class Report(Results):
 
     __str__ = __repr__ = as_text
     to_json, to_junit, to_html = as_json, as_junit, as_html
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C still stops the caller, who may look at what was done."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report.summary)
+        self.report = report
+
+
+def finished(report: Report) -> Report:
+    if report.interrupted:
+        raise Interrupted(report)
+    return report

@@ -12,7 +12,7 @@ from refimpl.core.casefile import json_options
 from refimpl.diagnosis.wording import plural
 
 from ..cases import dtype_of, elements
-from .results import Failure, Outcome, Results, Tally
+from .results import INTERRUPTED, Failure, Outcome, Results, Tally
 
 FORMAT = "refimpl-report/1"
 LEGEND = "In brackets: the most of its tolerance that any cell used."
@@ -33,8 +33,8 @@ def notes(report: Results) -> Iterator[tuple[str, list[str]]]:
     reasons: dict[str, Counter[str]] = {}
     differences: dict[str, list[str]] = {}
     for each in report.outcomes:
-        if each.status in ("unsupported", "not run"):
-            reasons.setdefault(each.layer, Counter())[each.message] += 1
+        if each.status in ("unsupported", "not run", "inconclusive"):
+            reasons.setdefault(each.layer or "Files", Counter())[each.message] += 1
         if each.differences:
             differences.setdefault(each.layer, []).append(f"{each.name}, {each.differences[0]}")
     if lines := [
@@ -83,6 +83,7 @@ def as_json(report: Results) -> str:
     document = {
         "format": FORMAT,
         **{name: getattr(report, name) for name in settings},
+        **({"interrupted": True} if report.interrupted else {}),
         "counts": Tally(report.outcomes).counts,
         "table": {layer: row(tallies) for layer, tallies in report.table.items()},
         "failures": list(map(_failure, report.failures)),
@@ -119,6 +120,11 @@ def as_junit(report: Results) -> str:
         if each.unchecked:
             left_out = f"not given: {', '.join(each.unchecked)}"
             _test(suites[name], each, f"{each.name}-unchecked", "unsupported", left_out)
+    if report.interrupted:  # skipped tests alone would look like success
+        stop = Outcome("run", "", "", "not run")
+        _test(
+            ElementTree.SubElement(root, "testsuite", name="run"), stop, "run", "error", INTERRUPTED
+        )
     tags = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
     for element in (root, *suites.values()):
         element.attrib |= {key: str(len(element.findall(f".//{tag}"))) for key, tag in tags.items()}
@@ -130,7 +136,7 @@ def _test(suite: ElementTree.Element, outcome: Outcome, name: str, status: str, 
     classname = ".".join(filter(None, ("refimpl", outcome.layer, outcome.dtype)))
     test = ElementTree.SubElement(suite, "testcase", classname=classname, name=_xml(name))
     if status != "pass":
-        tag = {"fail": "failure", "unreadable": "error"}.get(status, "skipped")
+        tag = {"fail": "failure", "unreadable": "error", "error": "error"}.get(status, "skipped")
         kind = "convention" if outcome.convention and status == "fail" else status
         first = _xml(f"{kind}: {text}".splitlines()[0])
         ElementTree.SubElement(test, tag, type=kind, message=first).text = _xml(text)

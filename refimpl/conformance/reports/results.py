@@ -13,6 +13,7 @@ from ..judging.comparison import Comparison
 from ..judging.verdict import Judgement, Status
 
 Progress = Callable[[float, str], None]  # the share that is done, and what is under way
+INTERRUPTED = "the run was interrupted"
 
 # What became of a case. The first that occurs among several speaks for them all.
 _WORDS = {
@@ -129,11 +130,12 @@ class Results:
     seed: int | None = None
     conventions: tuple[str, ...] = ()  # those declared
     precision: str | None = None
+    interrupted: bool = False  # by Ctrl-C
 
     @property
     def passed(self) -> bool:
-        """No case failed or was unreadable, and at least one passed."""
-        return Tally(self.outcomes).status == "pass"
+        """The run came to its end, no case failed or was unreadable, and at least one passed."""
+        return Tally(self.outcomes).status == "pass" and not self.interrupted
 
     def __bool__(self) -> bool:
         return self.passed  # so that `assert conform(...)` can fail
@@ -157,6 +159,8 @@ class Results:
         counts += [_unchecked(tally.unchecked)] * bool(tally.unchecked)
         failed = tally.status in ("fail", "convention", "unreadable")
         verdict = "PASSED" if self.passed else "FAILED" if failed else "NOTHING WAS CHECKED"
+        if self.interrupted:
+            verdict = "FAILED, AND INTERRUPTED" if failed else "INTERRUPTED"
         return f"{verdict}: {', '.join(counts) or 'there are no cases'}."
 
 

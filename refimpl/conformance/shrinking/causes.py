@@ -1,5 +1,6 @@
 """Naming the cause of a wrong result, with the experiments that only the kit can make."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 
@@ -16,15 +17,13 @@ from ..judging.comparison import Comparison
 from ..judging.examiner import Examiner, with_upstream_times
 from ..judging.verdict import Judgement, judge
 from ..truth import Source
-from ..truth.loops import LoopTruth
+from ..truth.loops import layers_truth
 
 MOST_TO_CHECK = 64  # input elements, for the gradient checker, which calls the backend for each
 _MOST_CALLS = 2500
 
 
 class _CaseMismatch(Mismatch):
-    witnesses = 2  # for one upstream gradient, one number is a multiple of any other
-
     def __init__(self, case: Case, result: Comparison, examiner: Examiner | None) -> None:
         self.case, self.slot, self.examiner = case, result.slot, examiner
         got, truth, allowed = result.got, result.target.value, result.target.allowed
@@ -44,28 +43,64 @@ class _CaseMismatch(Mismatch):
         return next((each.got for each in results if each.slot == self.slot), None)
 
 
-@np.errstate(all="ignore")
 def diagnose(verdict: Judgement, examiner: Examiner | None = None) -> Diagnosis:
     """From the results alone, and by more experiments if the backend is at hand."""
+    with np.errstate(all="ignore"):
+        return next(filter(None, _hypotheses(verdict, examiner, None)), Diagnosis())
+
+
+def confirm(
+    suspected: Diagnosis, verdict: Judgement, examiner: Examiner, checker: bool = True
+) -> Diagnosis | None:
+    """What another case showed, in the terms of this one, if it holds here too.
+
+    `checker` allows the one experiment that is slow, the gradient checker.
+    """
+    with np.errstate(all="ignore"):
+        for each in filter(None, _hypotheses(verdict, examiner, suspected, checker)):
+            if each.cause == suspected.cause and (each.cause or each == suspected):
+                return each
+    return None
+
+
+def _hypotheses(
+    verdict: Judgement, examiner: Examiner | None, suspected: Diagnosis | None, checker: bool = True
+) -> Iterator[Diagnosis | None]:
+    """From the most specific on. None is one that does not fit."""
     case, wrong = verdict.case, verdict.first_wrong
     if wrong is None or verdict.conventions:
-        return Diagnosis("shape" if verdict.symptom.kind == "shape" else "")
-    m, source = _CaseMismatch(case, wrong, examiner), examiner.source if examiner else LoopTruth
-    return (
-        (examiner and _layout(case, examiner))
-        or values.non_finite(m)
-        or values.lost_nan(m)
-        or values.only_zeros(m)
-        or values.upstream_fault(m)
-        or values.scaled(m)
-        or _other_option(case, source)
-        or order.rearranged(m)
-        or regions.last_tile(m)
-        or (len(m.shape) == 4 and regions.border(m, lines=1))
-        or (examiner and m.direction == "backward" and _by_finite_differences(case, examiner))
-        or _precision(case, wrong, source)
-        or Diagnosis()
-    )
+        yield Diagnosis("shape" if verdict.symptom.kind == "shape" else "")
+        return
+    m, source = _CaseMismatch(case, wrong, examiner), examiner.source if examiner else layers_truth
+    # For one upstream gradient, one number is a multiple of any other. So it takes two to tell.
+    m.witnesses, m.suspected = 1 if suspected else 2, bool(suspected)
+    if examiner:
+        yield _layout(case, examiner)
+    for test in (values.non_finite, values.lost_nan, values.only_zeros, values.upstream_fault):
+        yield test(m)
+    yield _stalled(case, wrong)
+    yield values.scaled(m)
+    if not suspected or suspected.cause == "option":
+        yield _other_option(case, source)
+    yield order.rearranged(m)
+    yield regions.last_tile(m)
+    if len(m.shape) == 4:
+        yield regions.border(m, lines=1)
+    if examiner and checker and m.direction == "backward":
+        yield _by_finite_differences(case, examiner)
+    yield _precision(case, wrong, source)
+
+
+def _stalled(case: Case, wrong: Comparison) -> Diagnosis | None:
+    """A sum stops growing at a power of 2, where each term is less than half of its last place."""
+    precision = coarser(dtype_of(case), case.precision)
+    got, truth = abs(wrong.got[wrong.wrong]), abs(wrong.target.value[wrong.wrong])
+    long = max(each.size for each in case.given.values()) * step_of(precision) > 2
+    stopped = (np.frexp(got)[0] == 0.5) & (got < truth) & (got * step_of(precision) >= 1)
+    if not (long and stopped.all() and np.isfinite(truth).all()):
+        return None
+    stall = f"It stops at {got.max():g}, as a sum does that is kept in {precision}."
+    return Diagnosis("", f"{stall} Add in float32, and round once.")
 
 
 def _layout(case: Case, examiner: Examiner) -> Diagnosis | None:

@@ -3,37 +3,49 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import count
 
 from refimpl.core import Case, Convention
 from refimpl.core.arrays.strides import strides_of
 from refimpl.diagnosis import Diagnosis
 
 from ..cases import dtype_of, elements
-from ..drawing.recipes import Trial
+from ..drawing.recipes import Recipe, Trial
 from ..dtypes import widened
 from ..judging.examiner import Examiner
 from ..judging.verdict import Judgement
 from ..reports.results import Failure
-from .causes import MOST_TO_CHECK, diagnose
+from .causes import MOST_TO_CHECK, confirm, diagnose
 from .shrinker import shrink, unusual_options
 
 _MOST_OF_A_KIND = 3
 _LEGIBLE = (400, MOST_TO_CHECK)  # input elements of the cases to diagnose
 _LONG, _LARGE = 9, 32  # an axis or an array that shrinking left this big must matter
+_MOST_FOR_A_PATTERN = 48  # input elements
+_MOST_CHECKS = 40  # by the gradient checker, to find it in a smaller case
 _MOST_SHOWN = 16  # elements of an array in a message
 
 Failed = tuple[Trial, Judgement]
 
 
-def shrunk_failures(examiner: Examiner, failed: list[Failed]) -> Iterator[Failure]:
-    """One shrunk failure for each way in which the cases of one layer and dtype fail."""
+def shrunk_failures(
+    examiner: Examiner, failed: list[Failed], calls: bool = True
+) -> Iterator[Failure]:
+    """One shrunk failure for each way in which the cases of one layer and dtype fail.
+
+    Without `calls` to the backend, it is the smallest of the cases as they were drawn.
+    """
     kinds: dict[object, list[Failed]] = defaultdict(list)
     for trial, verdict in _fewest_conventions(examiner, failed):
         kinds[verdict.conventions or verdict.symptom].append((trial, verdict))
     for rest in kinds.values():
+        if not calls:
+            trial, verdict = min(rest, key=_size)
+            yield replace(failure_of(trial.name, verdict, Diagnosis()), count=len(rest))
+            continue
         found: dict[_Needs, tuple[Trial, Judgement, list[Failed]]] = {}
         for turn in range(_MOST_OF_A_KIND):
-            start = min(rest, key=lambda each: (not elements(each[0].case), elements(each[0].case)))
+            start = min(rest, key=_size)
             trial, verdict = shrink(examiner, *start)
             needs = _Needs.of(trial)
             # A case that lacks what the shrunk one needs may be failing for a second reason.
@@ -43,9 +55,14 @@ def shrunk_failures(examiner: Examiner, failed: list[Failed]) -> Iterator[Failur
             if not (rest := [each for each in rest if not any(each is a for a in alike)]):
                 break
         for needs, (trial, verdict, alike) in found.items():
-            diagnosis = _diagnose(examiner, alike, needs.values)
+            trial, verdict, diagnosis = _diagnosed(examiner, trial, verdict, alike)
             failure = failure_of(trial.name, verdict, diagnosis, needs.words())
             yield replace(failure, count=len(alike))
+
+
+def _size(failed: Failed) -> tuple[bool, int]:
+    """An empty case shows too little to start from."""
+    return not elements(failed[0].case), elements(failed[0].case)
 
 
 def failure_of(name: str, verdict: Judgement, diagnosis: Diagnosis, needs: str = "") -> Failure:
@@ -100,24 +117,55 @@ def _fewest_conventions(examiner: Examiner, failed: list[Failed]) -> list[Failed
     ]
 
 
-def _diagnose(examiner: Examiner, alike: list[Failed], values: str) -> Diagnosis:
-    """On cases as they were drawn. In a shrunk one, any number is a multiple of any other."""
+def _diagnosed(
+    examiner: Examiner, trial: Trial, verdict: Judgement, alike: list[Failed]
+) -> tuple[Trial, Judgement, Diagnosis]:
+    """The case to show, and a cause that holds of that very case.
 
-    def richness(each: Failed) -> tuple[bool, int]:
+    In a shrunk case any number is a multiple of any other, so a cause is first sought on cases as
+    they were drawn. A pattern, such as a wrong border, may need a few more elements to show.
+    """
+    rich, suspected = _suspect(examiner, alike, trial.recipe)
+    if suspected.evidence and (confirmed := confirm(suspected, verdict, examiner)):
+        return trial, verdict, confirmed
+    if suspected.cause:
+        tries = count()
+
+        def shows_it(smaller: Judgement) -> bool:
+            checker = elements(smaller.case) <= MOST_TO_CHECK and next(tries) < _MOST_CHECKS
+            return bool(confirm(suspected, smaller, examiner, checker))
+
+        larger, shown = shrink(examiner, *rich, shows_it)
+        needs = _Needs.of(trial)
+        same = (
+            needs.met_by(larger)
+            and replace(_Needs.of(larger), options=needs.options, size=needs.size) == needs
+        )
+        legible = elements(larger.case) <= max(_MOST_FOR_A_PATTERN, elements(trial.case))
+        if same and legible and (confirmed := confirm(suspected, shown, examiner)):
+            return larger, shown, confirmed
+    # What only a few numbers show is likely to be a coincidence.
+    telling = elements(trial.case) > _LARGE
+    return trial, verdict, diagnose(verdict, examiner) if telling else Diagnosis()
+
+
+def _suspect(examiner: Examiner, alike: list[Failed], shrunk: Recipe) -> tuple[Failed, Diagnosis]:
+    """The drawn case that tells the most, and what it tells."""
+
+    def richness(each: Failed) -> tuple[int, int]:
         wrong = each[1].first_wrong
-        return each[0].recipe.values == values, int(wrong.wrong.sum()) if wrong else 0
+        recipe = each[0].recipe
+        likeness = (recipe.values == shrunk.values) + (recipe.upstream == shrunk.upstream)
+        return likeness, int(wrong.wrong.sum()) if wrong else 0
 
     least = min(elements(trial.case) for trial, _ in alike)
-    found = Diagnosis()
+    found = []
     for most in dict.fromkeys(max(each, least) for each in _LEGIBLE):
-        trial, verdict = max((e for e in alike if elements(e[0].case) <= most), key=richness)
-        diagnosis = diagnose(verdict, examiner)
-        if diagnosis.evidence:
-            diagnosis = Diagnosis(diagnosis.cause, f"{diagnosis.evidence} (Seen on {trial.name}.)")
-        if diagnosis.cause:
-            return diagnosis
-        found = found if found.evidence else diagnosis
-    return found
+        rich = max((e for e in alike if elements(e[0].case) <= most), key=richness)
+        found.append((rich, diagnose(rich[1], examiner)))
+        if found[-1][1].cause:
+            break
+    return max(found, key=lambda each: (bool(each[1].cause), bool(each[1].evidence)))
 
 
 @dataclass(frozen=True)
@@ -146,6 +194,7 @@ class _Needs:
         return (
             set(self.options) <= set(other.options)
             and (self.values == "plain" or other.values != "plain")
+            and (self.upstream not in ("NaN", "infinite") or other.upstream in ("NaN", "infinite"))
             and (self.layout == "contiguous" or other.layout != "contiguous")
             and bool(other.size) >= bool(self.size)
         )
@@ -153,6 +202,6 @@ class _Needs:
     def words(self) -> str:
         words = [f"this {name}" for name in self.options]
         words += [f"the '{self.values}' values"] * (self.values != "plain")
-        words += [f"a {self.upstream} upstream gradient"] * (self.upstream != "signed")
+        words += [f"the '{self.upstream}' upstream gradient"] * (self.upstream != "signed")
         words += [f"the {self.layout} layout"] * (self.layout != "contiguous")
         return ", ".join(words + [self.size] * bool(self.size))

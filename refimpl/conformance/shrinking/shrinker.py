@@ -4,7 +4,7 @@ It is the recipe that shrinks, and not the arrays, so every attempt is a valid c
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -23,15 +23,21 @@ from ..judging.verdict import Judgement
 
 _SEEDS = 4  # other shapes get other values, and a fault may need luck with those
 _MOST_CALLS = 600
-_MOST_SECONDS = 60  # only a backend that hangs or compiles for every shape comes near this
+_MOST_SECONDS = 60  # only a backend that compiles for every shape comes near this
+_SECONDS_FOR_SILENCE = 15  # where every step of shrinking costs a timeout or a new process
 _STARK = 100  # times the tolerance. Shrinking must not turn such a failure into a marginal one
 _PLAINER = ("plain", "ties")  # infinities tie too, and plain ties are easier to read
 _SHORTER = (1, 2, 3, 4, 5, 9, 17, 33, 65, 129, 257, 513, 1025)
 
 
-def shrink(examiner: Examiner, trial: Trial, verdict: Judgement) -> tuple[Trial, Judgement]:
-    """The smallest trial found, and the verdict on it."""
-    shrinker = _Shrinker(examiner, trial, verdict)
+def shrink(
+    examiner: Examiner,
+    trial: Trial,
+    verdict: Judgement,
+    keep: Callable[[Judgement], object] = lambda verdict: True,
+) -> tuple[Trial, Judgement]:
+    """The smallest trial found of which `keep` holds, and the verdict on it."""
+    shrinker = _Shrinker(examiner, trial, verdict, keep)
     while shrinker.improve():
         pass
     shrinker.round_values()
@@ -54,9 +60,17 @@ def _complexity(trial: Trial) -> tuple[int, ...]:
 
 
 class _Shrinker:
-    def __init__(self, examiner: Examiner, trial: Trial, verdict: Judgement) -> None:
-        self.examiner, self.trial, self.verdict = examiner, trial, verdict
-        self.calls, self.deadline = 0, time.monotonic() + _MOST_SECONDS
+    def __init__(
+        self,
+        examiner: Examiner,
+        trial: Trial,
+        verdict: Judgement,
+        keep: Callable[[Judgement], object],
+    ) -> None:
+        self.examiner, self.trial, self.verdict, self.keep = examiner, trial, verdict, keep
+        silent = verdict.symptom.kind in ("crashed", "hung")
+        self.calls = 0
+        self.deadline = time.monotonic() + (_SECONDS_FOR_SILENCE if silent else _MOST_SECONDS)
         self.least_share = min(verdict.share / 2, _STARK)
         self.tried: set[str] = set()
 
@@ -128,7 +142,8 @@ class _Shrinker:
         self.calls += 1
         verdict = self.examiner.examine(trial.case)
         kinds = {(each.symptom, each.conventions) for each in (verdict, self.verdict)}
-        if verdict.failed and len(kinds) == 1 and verdict.share >= self.least_share:
+        alike = verdict.failed and len(kinds) == 1 and verdict.share >= self.least_share
+        if alike and self.keep(verdict):
             self.trial, self.verdict = trial, verdict
             return True
         return False

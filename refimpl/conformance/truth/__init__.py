@@ -22,6 +22,8 @@ class Target:
     allowed: Array
     undefined: Array = np.False_  # the mathematics gives no value, so a difference is only listed
     waived: Array = np.False_  # a convention leaves this cell to the backend
+    unknown: Array = np.False_  # it has a value, which could not be measured
+    tainted: bool = False  # a NaN or an infinity upstream may become either, and spread as 0 · NaN
 
 
 Targets: TypeAlias = dict[Slot, Target]

@@ -9,12 +9,21 @@ from refimpl.core import Array, Case, Convention, InputError, Layer, Slot
 from refimpl.core.definition.options import options_of
 from refimpl.core.running.binding import Binding
 
-from ..cases import map_reals
+from ..cases import has_backward, has_gradients, map_reals
 from ..dtypes import step_of, widened
-from . import Target, Targets
+from . import Target, Targets, Truth
+from .differences import measured_gradients
+from .overflow import OverflowTruth, has_overflowed
 from .tolerance import expect
 
 _HUGE = 1e30  # stands in for infinity, to find a limit
+
+
+def layers_truth(case: Case, precision: str) -> Truth:
+    """The `Source` of `conform` and `verify`."""
+    if has_overflowed(case):
+        return OverflowTruth(case, precision, LoopTruth)
+    return LoopTruth(case, precision)
 
 
 class LoopTruth:
@@ -43,6 +52,8 @@ class LoopTruth:
                 slot: Target(each.value, each.allowed, undefined[slot] | each.waived)
                 for slot, each in self._amended(layer, expected, {}).items()
             }
+            if case.grad_outputs and has_gradients(case) and not has_backward(case):
+                self._by_layer[key] |= measured_gradients(case, self.precision)
         return self._by_layer[key]
 
     def _amended(self, layer: Layer, targets: Targets, rules: dict[str, str]) -> Targets:
@@ -71,7 +82,7 @@ class LoopTruth:
         size = np.abs(value[np.isfinite(value)]).max(initial=0)
         loosest = 2 * bounds.max(initial=0) + 4 * step_of(self.precision) * size
         allowed = np.where(same, target.allowed, np.where(np.isfinite(value), loosest, 0))
-        return Target(value, allowed, target.undefined, waived)
+        return replace(target, value=value, allowed=allowed, waived=waived)
 
 
 def _undefined(case: Case, targets: Targets) -> dict[Slot, Array]:

@@ -1,8 +1,8 @@
 """A rounding bound for what cannot be traced: a large case, or a layer with no loops.
 
 Rounding acts as if each number had been nudged a little. So we nudge the inputs, the upstream
-gradients and all that forward hands to backward, and see how far each result moves. That knows
-nothing of the steps in between, so it assumes the longest sums that the arrays allow.
+gradients, all that forward hands to backward and the steps of vectorized code, and see how far each
+result moves. That does not see inside a sum, so it assumes the longest that the arrays allow.
 """
 
 import math
@@ -17,7 +17,11 @@ from refimpl.tracing.arithmetic import STORED_ADDITIONS, Arithmetic
 from refimpl.tracing.bounds import Bound
 from refimpl.tracing.calls import upstream_of
 
-_PROBES = 12
+from .noise import Noise
+
+_PROBES, _NOISY_PROBES = 12, 8
+_MOST_OPERATIONS = 5000  # on noisy arrays, which are slow. A long recurrence needs no more
+_LONG = 256  # terms
 _SAFETY = 4.0  # times the largest move seen
 
 
@@ -43,6 +47,8 @@ def probe_bounds(
         for _ in range(_PROBES):
             for slot, result in _results(case, rng, nudge).items():
                 moved[slot] = np.fmax(moved[slot], abs(result - truth[slot]))
+        for slot, inside in _moved_inside(case, truth, arithmetic.step, rng).items():
+            moved[slot] = np.fmax(moved[slot], inside)
         bounds = {}
         for slot, value in truth.items():
             size = np.where(np.isfinite(value), abs(value), 0)
@@ -57,6 +63,37 @@ def probe_bounds(
             rounded = np.isfinite(value) & (value.dtype.kind == "f")
             bounds[slot] = Bound(value.astype(float), np.where(rounded, allowed, 0))
     return bounds
+
+
+def with_shared_errors(
+    bounds: dict[Slot, Bound], case: Case, arithmetic: Arithmetic
+) -> dict[Slot, Bound]:
+    """Traced bounds, widened for an error that the terms of a sum share, as that of a rounded mean.
+
+    The tracer takes errors to be independent, which signs in the upstream gradient make them.
+    """
+    upstream = [dy.astype(float) for dy in case.grad_outputs if dy is not None]
+    if not any(dy.size > _LONG and abs(dy.sum()) > abs(dy).sum() / 2 for dy in upstream):
+        return bounds
+    truth = {slot: bound.value for slot, bound in bounds.items() if slot.direction == "backward"}
+    moved = _moved_inside(case, truth, arithmetic.step, np.random.default_rng(0))
+    shared = {slot: np.where(bounds[slot].allowed > 0, _SAFETY * m, 0) for slot, m in moved.items()}
+    return bounds | {s: Bound(truth[s], np.fmax(bounds[s].allowed, m)) for s, m in shared.items()}
+
+
+@np.errstate(all="ignore")
+def _moved_inside(
+    case: Case, truth: Mapping[Slot, Array], step: float, rng: np.random.Generator
+) -> dict[Slot, Array]:
+    """How far each result moves when the steps of the vectorized code are rounded."""
+    noise, moved = Noise(step, rng), dict[Slot, Array]()
+    for _ in range(_NOISY_PROBES):
+        results = noise.run(case)
+        for slot in truth.keys() & results.keys():
+            moved[slot] = np.fmax(moved.get(slot, 0), abs(results[slot] - truth[slot]))
+        if noise.operations > _MOST_OPERATIONS:
+            break
+    return moved
 
 
 def _typical(sizes: Array) -> float:

@@ -18,7 +18,7 @@ from refimpl.tracing.work import estimate_steps
 from ..cases import real_inputs
 from ..dtypes import numpy_dtype
 from . import Target, Targets
-from .probing import probe_bounds
+from .probing import probe_bounds, with_shared_errors
 
 # A case is traced if that takes under a tenth of a second. It may take ten times as long if it
 # does little for each cell, as a norm does: such layers cancel in ways that nudging does not see.
@@ -52,7 +52,8 @@ def _bounds(case: Case, precision: str) -> dict[Slot, Bound]:
     most = max(MOST_STEPS, min(MOST_LIGHT_STEPS, LIGHT_STEPS_A_CELL * cells))
     if len(steps) == 1 + calls.differentiable and sum(steps.values()) <= most:
         with suppress(TypeError, AttributeError, ValueError, ArithmeticError):  # a user's loops
-            return trace_bounds(calls, arithmetic, input_error)
+            traced = trace_bounds(calls, arithmetic, input_error)
+            return with_shared_errors(traced, case, arithmetic)
     return probe_bounds(case, arithmetic, steps)
 
 
