@@ -31,11 +31,9 @@ def has(test, case):
 
 
 def without_onednn(case):
-    before, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False
-    try:
+    # Importing OpInfo, as another test does, forbids setting a flag in any other way.
+    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
         return examine("torch", case)
-    finally:
-        torch.backends.mkldnn.enabled = before
 
 
 def known_fault_of_onednn(verdict):
