@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from refimpl.core import Array
-from refimpl.core.arrays import FLOAT64, is_float
+from refimpl.core.arrays import FLOAT64
 from refimpl.frameworks import Program
 
 from .passes import Passes, passes_of
 from .precision import Point
 from .report import GradientReport
+from .subject import is_real
 from .upstreams import draw_upstream
 
 _DIRECTIONS = 2  # for each input
@@ -34,7 +35,7 @@ def forward_mode(passes: Passes, places: Sequence[int], rng: np.random.Generator
 
     def moved(distances: Sequence[Any]) -> list[Any]:
         wide = all(distances[i].dtype == FLOAT64 for i in places)
-        inputs = [a.astype(FLOAT64) if wide and _is_real(a) else a for a in passes.inputs]
+        inputs = [a.astype(FLOAT64) if wide and is_real(a) else a for a in passes.inputs]
         for i, each in directions.items():
             step = each @ (distances[i].astype(FLOAT64) - 1)
             inputs[i] = np.asarray(inputs[i].astype(FLOAT64) + step, inputs[i].dtype)
@@ -88,7 +89,3 @@ def _project(upstream: Array, tangent: Array) -> float:
     """Where the upstream gradient is 0, the output was left out."""
     weights = upstream.astype(FLOAT64)
     return float(np.sum(weights * tangent.astype(FLOAT64), where=weights != 0))
-
-
-def _is_real(value: object) -> bool:
-    return isinstance(value, np.ndarray) and is_float(value.dtype)

@@ -34,9 +34,7 @@ class Subject:
 
     def __init__(self, passes: Passes, native: bool) -> None:
         self.passes, self.native = passes, native
-        self.inputs = [
-            a.astype(FLOAT64) if _is_real(a) and not native else a for a in passes.inputs
-        ]
+        self.inputs = [a.astype(FLOAT64) if is_real(a) and not native else a for a in passes.inputs]
         self.checked: list[int] = []
         self._read_outputs()
         self._find_checked()
@@ -48,7 +46,7 @@ class Subject:
 
     @property
     def real_inputs(self) -> list[int]:
-        return [i for i, value in enumerate(self.inputs) if _is_real(value)]
+        return [i for i, value in enumerate(self.inputs) if is_real(value)]
 
     def forward(self, x: Array) -> Array:
         outputs = self._outputs(self._arguments(x))
@@ -147,7 +145,7 @@ class Subject:
             whole = isinstance(value, np.ndarray) and value.dtype.kind in "iu"
             if whole and gradient.any() and not self.native:  # typed as 1, and meant as 1.0
                 self.inputs[i] = value.astype(FLOAT64)
-            if _is_real(self.inputs[i]):
+            if is_real(self.inputs[i]):
                 self.checked.append(i)
         self._check_shapes(gradients)
 
@@ -160,7 +158,7 @@ class Subject:
         return Misshapen({i: _misfit(got, self.inputs[i].shape) for i, got in shapes.items()})
 
 
-def _is_real(value: object) -> bool:
+def is_real(value: object) -> bool:
     return isinstance(value, np.ndarray) and is_float(value.dtype)
 
 
